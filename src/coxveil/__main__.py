@@ -1,0 +1,3 @@
+from coxveil.cli import main
+
+main(prog_name="coxveil")

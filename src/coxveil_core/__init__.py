@@ -1,0 +1,1 @@
+"""What every party shares: the study, analyses, privacy mechanisms, cryptography and messages."""

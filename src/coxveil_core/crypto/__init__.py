@@ -1,0 +1,1 @@
+"""Local cryptographic steps, with no networking."""

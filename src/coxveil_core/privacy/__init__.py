@@ -1,0 +1,1 @@
+"""The privacy-critical code: mechanisms, the release function, noise and accounting."""

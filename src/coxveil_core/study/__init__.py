@@ -1,0 +1,1 @@
+"""What the sites agreed on: columns, parties, and the grammars that refer to columns."""

@@ -1,0 +1,1 @@
+"""Signed messages, and the transports that carry them."""
