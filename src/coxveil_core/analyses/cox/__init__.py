@@ -1,0 +1,1 @@
+"""Exact Cox regression: the answer of R's `coxph` on the pooled rows, from sums alone."""

@@ -1,0 +1,86 @@
+"""What an exact Cox fit returns."""
+
+from msgspec import Struct
+
+from coxveil_core.analyses.cox.options import Profile, Ties, Transform
+from coxveil_core.analyses.inference import ChiSquared, Coefficient
+
+Matrix = list[list[float | None]]
+"""In the order of the coefficients, with None in an aliased term's row and column."""
+
+
+class Concordance(Struct, frozen=True):
+    """Harrell's C and its weighted counts of pairs. `estimate` is None if no pair can be compared."""
+
+    estimate: float | None
+    se: float | None
+    concordant: float
+    discordant: float
+    tied_risk: float
+
+
+class TermTest(Struct, frozen=True):
+    term: str
+    test: ChiSquared
+
+
+class ProportionalHazards(Struct, frozen=True):
+    """The table of R's `cox.zph`: a row for each term of the formula, and the global test."""
+
+    transform: Transform
+    terms: list[TermTest]
+    overall: ChiSquared
+
+
+class Comparison(Struct, frozen=True):
+    """The likelihood-ratio test of the full model against `formula`, which lacks the coefficients in `dropped`."""
+
+    formula: str
+    dropped: list[str]
+    loglik: float
+    test: ChiSquared
+
+
+class Prediction(Struct, frozen=True):
+    """A step function, with the log-scale intervals of R's `survfit`. `site` is None for the pooled baseline."""
+
+    profile: Profile
+    site: str | None
+    time: list[float]
+    survival: list[float]
+    se: list[float]
+    ci_low: list[float]
+    ci_high: list[float]
+    cumulative_hazard: list[float]
+
+
+class CoxResult(Struct, frozen=True, kw_only=True):
+    """`n` counts rows and `events` is unweighted. `loglik` is weighted, and leaves out any penalty."""
+
+    coefficients: list[Coefficient]
+    loglik: float
+    n: int
+    events: int
+    warnings: list[str]
+    null_loglik: float
+    covariance: Matrix
+    """The one behind the standard errors: the sandwich if `robust`."""
+    naive_covariance: Matrix | None
+    """The inverse of the information, if `robust`."""
+    likelihood_ratio: ChiSquared
+    wald: ChiSquared
+    score: ChiSquared
+    robust_score: ChiSquared | None
+    ties: Ties
+    robust: bool
+    """Whether asked for or implied."""
+    pooled: bool
+    level: float
+    iterations: int
+    converged: bool
+    left_out: dict[str, int]
+    """Rows over all sites, by reason. Reasons that left out no row are absent."""
+    concordance: Concordance | None = None
+    proportional_hazards: ProportionalHazards | None = None
+    comparisons: list[Comparison] = []
+    predictions: list[Prediction] = []
