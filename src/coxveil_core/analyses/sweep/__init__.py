@@ -1,0 +1,1 @@
+"""The published experiment: a noisy Cox log-likelihood, handed to general-purpose optimisers."""
