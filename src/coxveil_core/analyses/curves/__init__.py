@@ -1,0 +1,1 @@
+"""Exact Kaplan–Meier and Aalen–Johansen curves, with the log-rank test."""
