@@ -1,0 +1,1 @@
+"""The Python interface: `Federation`, with one mixin for each family of analyses."""

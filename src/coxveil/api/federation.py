@@ -1,0 +1,59 @@
+"""One object for a deployed or an embedded federation."""
+
+import sys
+from pathlib import Path
+
+from coxveil.api.base import Analyses
+from coxveil.api.local import HonestSites, LocalSites, PathLike, SiteData
+from coxveil.results.base import Result
+from coxveil.results.listing import printable
+from coxveil.results.loading import result_of
+from coxveil_core.study.study import Study
+
+
+class Federation(
+    Analyses,
+):
+    """The sites of one study, with a method for each analysis. Make one with `local` or `connect`.
+
+    Use it in a `with` block, or call `close`.
+    """
+
+    @classmethod
+    def local(
+        cls, data: SiteData, study: PathLike | Study | None = None, honest_sites: HonestSites = None
+    ) -> "Federation":
+        """An embedded federation, with real encryption, over rows that you hold.
+
+        `data` is a folder with one file for each site, or a mapping from site names to DataFrames or files. Without
+        a `study`, exact analyses infer the columns. `honest_sites` is by default all sites but one.
+        """
+        if study is not None and not isinstance(study, Study):
+            from coxveil_core.study.loading import load_study
+
+            study = load_study(Path(study))
+        return cls(LocalSites(data, study, honest_sites, lambda line: print(printable(line), file=sys.stderr)))
+
+    @classmethod
+    def connect(cls, home: PathLike | None = None, study: PathLike | None = None) -> "Federation":
+        """A running federation, as the analyst whose identity is in `home` ($COXVEIL_HOME, else ~/.coxveil).
+
+        `study` is the name or the file of one of that analyst's studies, and is needed only if there are several.
+        """
+        from coxveil.enrolment.home import Home
+
+        folder = Home.default() if home is None else Home(Path(home))
+        return cls(folder.analyst(study if study is None or isinstance(study, str) else Path(study)))
+
+    def fetch(self, job: str) -> Result:
+        """The result of a job that was submitted earlier, waiting for it if need be. It spends nothing."""
+        return result_of(self._analyst().follow(job, self.progress))
+
+    def close(self) -> None:
+        self._sites.close()
+
+    def __enter__(self) -> "Federation":
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
