@@ -1,0 +1,1 @@
+"""Differentially private Cox regression, by way of a piecewise-constant baseline that splits by patient."""
