@@ -45,7 +45,7 @@ def bfgs(objective: Objective, start: Floats, value: float) -> Minimum:
             previous, slope = slope, gradient(objective, point)
             gradients, queries = gradients + 1, queries + 2 * size
             change = slope - previous
-            curved = step @ change > 0
+            curved = bool(step @ change > 0)
         if curved and updates < 2 * size:
             projection = np.eye(size) - np.outer(step, change) / (step @ change)
             inverse = projection @ inverse @ projection.T + np.outer(step, step) / (step @ change)
@@ -107,7 +107,7 @@ def _bfgs_patience(size: int) -> int:
 
 def _differences(function: Callable[[Floats], float | Floats], point: Floats) -> Floats:
     steps = np.eye(len(point)) * DIFFERENCE_STEP
-    return np.array([function(point + step) - function(point - step) for step in steps]) / (2 * DIFFERENCE_STEP)
+    return np.array([(function(point + step) - function(point - step)) / (2 * DIFFERENCE_STEP) for step in steps])
 
 
 def _line_search(
