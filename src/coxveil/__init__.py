@@ -8,11 +8,13 @@ if TYPE_CHECKING:
     from coxveil.api.federation import Federation as Federation
     from coxveil.results.base import AnalysisWarning as AnalysisWarning
     from coxveil.results.base import Result as Result
+    from coxveil.results.cox import CoxFit as CoxFit
     from coxveil.results.loading import load as load
     from coxveil_core.errors import CoxveilError as CoxveilError
 else:
     _HOMES = {
         "AnalysisWarning": "coxveil.results.base",
+        "CoxFit": "coxveil.results.cox",
         "CoxveilError": "coxveil_core.errors",
         "Federation": "coxveil.api.federation",
         "Result": "coxveil.results.base",

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
@@ -77,9 +76,16 @@ class Analyses:
                 self.on_submit(job)
             result = kind(analyst.follow(job, self.progress))
         except KeyboardInterrupt:
-            with suppress(CoxveilError):
-                analyst.cancel(job)
+            self._cancel(analyst, job)
             raise
         for warning in result.warnings:
             warnings.warn(warning, AnalysisWarning, stacklevel=3)
         return result
+
+    def _cancel(self, analyst: "Analyst", job: str) -> None:
+        try:
+            news = f"Job {job} is {analyst.cancel(job).state}."
+        except CoxveilError as error:
+            news = f"Job {job} could not be cancelled, and may still run. {error}"
+        if self.progress is not None:
+            self.progress(news)

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from coxveil.api.base import Analyses
+from coxveil.api.cox import CoxAnalyses
 from coxveil.api.local import HonestSites, LocalSites, PathLike, SiteData
 from coxveil.results.base import Result
 from coxveil.results.listing import printable
@@ -12,6 +13,7 @@ from coxveil_core.study.study import Study
 
 
 class Federation(
+    CoxAnalyses,
     Analyses,
 ):
     """The sites of one study, with a method for each analysis. Make one with `local` or `connect`.

@@ -1,6 +1,7 @@
 """Figures in one style, in which users' names stay text."""
 
 import io
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ _STYLE: dict[Any, Any] = {
     "xtick.labelcolor": INK,
     "ytick.labelcolor": INK,
     "legend.frameon": False,
+    "svg.fonttype": "none",  # text stays text, which editors can change and any script can show
     "svg.hashsalt": "coxveil",
 }
 
@@ -62,7 +64,12 @@ class Plot:
             figure = Figure(figsize=self.size, layout="constrained")
             _draw_literally(self.draw, figure.add_subplot())
             figure.savefig(image, format=image_format, dpi=200, bbox_inches="tight")
-        return image.getvalue()
+        # XML forbids control characters, so one in a name would break the whole image.
+        return (
+            re.sub(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]", b"", image.getvalue())
+            if image_format == "svg"
+            else image.getvalue()
+        )
 
 
 def image_format(path: Path) -> str:

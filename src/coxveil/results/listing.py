@@ -44,6 +44,18 @@ def p_value(value: float) -> str:
     return f"{value:.1e}" if value < 1e-4 else f"{value:#.3g}"
 
 
+def percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def in_words(items: Sequence[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would obey."""
     return "".join(ascii(letter)[1:-1] if letter < " " or "\x7f" <= letter <= "\x9f" else letter for letter in text)

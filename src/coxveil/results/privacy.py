@@ -1,7 +1,11 @@
 """What a job's privacy amounts to, in words."""
 
+from collections.abc import Sequence
+from decimal import ROUND_CEILING, Context
+
 from coxveil.results.listing import Field, Listing, number
 from coxveil_core.analyses.outcome import Outcome
+from coxveil_core.privacy import zcdp
 
 
 def privacy_statement(outcome: Outcome) -> str:
@@ -12,14 +16,35 @@ def privacy_statement(outcome: Outcome) -> str:
             "differentially private: such totals can reveal sites and individual patients."
         )
     claim = (
-        f"Differentially private at ε = {number(privacy.epsilon)}, δ = {privacy.delta:g} "
-        f"(ρ = {number(privacy.rho)}), for adding or removing one patient"
+        f"Differentially private at ε = {ceiling(privacy.epsilon)}, δ = {privacy.delta:g} "
+        f"(ρ = {ceiling(privacy.rho)}), for adding or removing one patient"
     )
     if privacy.honest_sites == 1:
         return f"{claim}. Each site's own noise is enough for this."
     keepers = f"all {sites}" if privacy.honest_sites == sites else f"{privacy.honest_sites} of the {sites}"
-    alone = "there is no bound" if privacy.epsilon_alone is None else f"ε = {number(privacy.epsilon_alone, 3)}"
+    alone = "there is no bound" if privacy.epsilon_alone is None else f"ε = {ceiling(privacy.epsilon_alone)}"
     return f"{claim}, while {keepers} sites keep their noise secret. If only one does, {alone}."
+
+
+def joint_statement(outcomes: Sequence[Outcome]) -> str:
+    """What several results amount to when they are published together."""
+    jobs = {outcome.job: outcome.privacy for outcome in outcomes if outcome.receipts}
+    private = [privacy for privacy in jobs.values() if privacy is not None]
+    if len(jobs) < 2 or not private:
+        return ""
+    if len(private) < len(jobs):
+        return "This page as a whole has no guarantee, because it holds an unprotected result beside the private ones."
+    rho, delta = sum(privacy.rho for privacy in private), min(privacy.delta for privacy in private)
+    return (
+        f"Taken as one plan, these {len(private)} results give ε = {ceiling(zcdp.epsilon_of(rho, delta))} at "
+        f"δ = {delta:g} (ρ = {ceiling(rho)}), under the conditions below. Across all jobs, planned or not, "
+        "the guarantee is each site's budget."
+    )
+
+
+def ceiling(bound: float) -> str:
+    """A privacy loss to four figures, never rounded down by more than floating point's own error."""
+    return number(float(Context(4, ROUND_CEILING).create_decimal(f"{bound:.10g}")))
 
 
 def receipts(outcome: Outcome) -> Listing:
@@ -38,7 +63,7 @@ def receipts(outcome: Outcome) -> Listing:
             receipt.site,
             receipt.dataset,
             receipt.sequence,
-            "void" if receipt.epsilon_spent is None else receipt.epsilon_spent,
+            "void" if receipt.epsilon_spent is None else ceiling(receipt.epsilon_spent),
             receipt.epsilon_budget,
             receipt.delta,
             receipt.unprotected_releases,
