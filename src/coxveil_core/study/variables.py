@@ -1,0 +1,164 @@
+"""The variables of a formula: what stands between its operators."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from coxveil_core.arrays import Floats
+from coxveil_core.errors import InputError
+from coxveil_core.study import bounds
+from coxveil_core.study.codes import label, quoted
+from coxveil_core.study.dictionary import Category, Dictionary, find_column
+from coxveil_core.study.expressions import Values, code_indices, compile_expression, literal, literals, numbers
+from coxveil_core.study.intervals import Interval
+from coxveil_core.study.splines import NaturalSpline
+from coxveil_core.study.syntax import Node
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """`evaluate` gives one row for each of the suffixes."""
+
+    label: str
+    evaluate: Callable[[Values], Floats]
+    suffixes: tuple[str, ...]
+    ranges: tuple[Interval, ...]
+
+
+@dataclass(frozen=True)
+class Factor:
+    """`evaluate` gives the index of each row's level, or NaN."""
+
+    label: str
+    evaluate: Callable[[Values], Floats]
+    levels: tuple[str, ...]
+    logical: bool = False
+
+
+Variable = Numeric | Factor
+
+
+def compile_variable(node: Node, dictionary: Dictionary) -> Variable:
+    column = dictionary.get(node.value) if node.kind == "name" else None
+    if isinstance(column, Category):
+        return Factor(str(node), lambda values: values[node.value], column.labels)
+    if node.calls("ns"):
+        return _spline(node, dictionary)
+    if node.calls("factor", "as.factor"):
+        return _factor(node, dictionary)
+    if node.calls("relevel"):
+        return _relevel(node, dictionary)
+    if node.calls("strata"):
+        return _strata(node, dictionary)
+    expression = compile_expression(node, dictionary)
+    if not node.names:
+        raise InputError(f"{quoted(node)} must name a column.")
+    if expression.logical:
+        return Factor(str(node), expression.evaluate, ("FALSE", "TRUE"), logical=True)
+    return Numeric(str(node), lambda values: expression.evaluate(values)[None], ("",), (expression.range,))
+
+
+def strata_factors(node: Node, dictionary: Dictionary) -> list[Factor]:
+    if not node.parts or any(node.marks):
+        raise InputError(f"{quoted(node)} must list one or more categories, and nothing else.")
+    return [_categorical(part, dictionary) for part in node.parts]
+
+
+def crossed(name: str, factors: Sequence[Factor], labels: Sequence[Sequence[str]]) -> Factor:
+    """Every combination of levels, with the last factor varying fastest."""
+    if math.prod(map(len, labels)) > bounds.STRATA:
+        raise InputError(f"The strata have more than {bounds.STRATA:,} combinations of levels. Use fewer.")
+
+    def evaluate(values: Values) -> Floats:
+        codes = factors[0].evaluate(values)
+        for factor in factors[1:]:
+            codes = codes * len(factor.levels) + factor.evaluate(values)
+        return codes
+
+    return Factor(name, evaluate, tuple(map(", ".join, product(*labels))))
+
+
+def named_levels(factor: Factor) -> list[str]:
+    return [f"{factor.label}={level}" for level in factor.levels]
+
+
+def _strata(node: Node, dictionary: Dictionary) -> Factor:
+    """R shows bare levels if all the arguments are factors. Otherwise it names them, and pads all but the first."""
+    factors = strata_factors(node, dictionary)
+    if not any(factor.logical for factor in factors):
+        return crossed(str(node), factors, [factor.levels for factor in factors])
+    first, *rest = map(named_levels, factors)
+    padded = [[text.ljust(max(map(len, texts))) for text in texts] for texts in rest]
+    return crossed(str(node), factors, [first, *padded])
+
+
+def _categorical(node: Node, dictionary: Dictionary) -> Factor:
+    variable = compile_variable(node, dictionary)
+    if not isinstance(variable, Factor):
+        raise InputError(
+            f"{quoted(node)} is a number, and levels are never taken from the data. Make it a category in the "
+            f"study, or state its levels, as in {quoted(f'factor({node}, levels = c(0, 1))')}."
+        )
+    return variable
+
+
+def _factor(node: Node, dictionary: Dictionary) -> Factor:
+    given = node.arguments("x", "levels")
+    subject = given["x"].bare
+    if "levels" not in given:
+        inner = _categorical(subject, dictionary)
+        return Factor(str(node), inner.evaluate, inner.levels)
+    column = find_column(dictionary, subject.value) if subject.kind == "name" else None
+    if isinstance(column, Category):
+        order = code_indices(subject.value, column, literals(given["levels"]))
+        return _recoded(node, lambda values: values[subject.value], order, [column.labels[index] for index in order])
+    if not subject.names:
+        raise InputError(f"{quoted(node)} must name a column.")
+    levels = numbers(given["levels"])
+    return _recoded(node, compile_expression(subject, dictionary).evaluate, levels, list(map(label, levels)))
+
+
+def _relevel(node: Node, dictionary: Dictionary) -> Factor:
+    given = node.arguments("x", "ref", required=2)
+    inner, reference = _categorical(given["x"], dictionary), literal(given["ref"])
+    if reference not in inner.levels:
+        # R reads a number as a position, which is too easily mistaken for a level.
+        raise InputError(f"In {quoted(node)}, `ref` must be one of the levels, in quotes.")
+    order = sorted(range(len(inner.levels)), key=lambda index: inner.levels[index] != reference)
+    return _recoded(node, inner.evaluate, order, [inner.levels[index] for index in order])
+
+
+def _recoded(node: Node, source: Callable[[Values], Floats], codes: Sequence[float], levels: Sequence[str]) -> Factor:
+    if not 1 <= len(set(levels)) == len(levels) <= bounds.LEVELS:
+        raise InputError(f"{quoted(node)} must list between 1 and {bounds.LEVELS:,} levels, each once.")
+    order, ascending = np.argsort(codes), np.sort(codes)
+
+    def evaluate(values: Values) -> Floats:
+        found = source(values)
+        nearest = np.searchsorted(ascending[:-1], found)
+        return np.where(ascending[nearest] == found, order[nearest], np.nan)
+
+    return Factor(str(node), evaluate, tuple(levels))
+
+
+def _spline(node: Node, dictionary: Dictionary) -> Numeric:
+    given = node.arguments("x", "df", "knots", "Boundary.knots")
+    if "df" in given or "Boundary.knots" not in given or not given["x"].names:
+        raise InputError(
+            f"{quoted(node)} would take its knots from the data, which no party holds. State them all, as in "
+            "ns(age, knots = c(50, 65), Boundary.knots = c(30, 85))."
+        )
+    inner = sorted(numbers(given["knots"])) if "knots" in given else []
+    boundary = sorted(numbers(given["Boundary.knots"]))
+    knots = [*boundary[:1], *inner, *boundary[1:]]
+    if len(boundary) != 2 or len(inner) > bounds.KNOTS or knots != sorted(set(knots)):
+        raise InputError(f"{quoted(node)} needs two boundary knots, and up to {bounds.KNOTS} distinct knots between.")
+    if not all(1e-30 < gap < 1e30 for gap in np.diff(knots)):
+        raise InputError(f"The knots of {quoted(node)} are too close or too far apart. Rescale the column.")
+    subject, spline = compile_expression(given["x"], dictionary), NaturalSpline(knots)
+    suffixes = tuple(str(index + 1) for index in range(len(inner) + 1)) if inner else ("",)
+    ranges = tuple(spline.ranges(subject.range))
+    return Numeric(str(node), lambda values: spline.basis(subject.evaluate(values)), suffixes, ranges)
