@@ -10,4 +10,5 @@ PATIENT_SLOTS = 2**15  # the length of one patient's vector
 ROUNDS = 1_000_000
 JOB_SECONDS = 7 * 24 * 3600
 OPEN_JOBS = 64
+PENDING_ROUNDS = 32  # unfinished sums that a key holder keeps in memory
 CLOCK_SKEW_SECONDS = 300

@@ -18,6 +18,7 @@ _SECTIONS = {
         "select": "Choose privately among candidates.",
         "sample": "Sample the posterior of the hazard ratios.",
         "jobs": "List, follow and cancel jobs, and fetch results.",
+        "show": "Print or export saved results.",
     },
     "Plan": {
         "rehearse": "See what a private fit would give, spending nothing.",

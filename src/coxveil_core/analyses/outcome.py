@@ -48,3 +48,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     privacy: Privacy | None
     receipts: tuple[SiteReceipt, ...]
     finished: float
+    holders: tuple[str, ...] = ()
+    threshold: int = 0
+    embedded: bool = False
+    """Whether all parties ran in the analyst's own process, on fresh ledgers."""
+    version: str = ""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 from functools import lru_cache
 
@@ -29,6 +30,18 @@ def epsilon_of(rho: float, delta: float) -> float:
     excess = _largest(lambda excess: rho * excess**2 + math.log1p(excess) < log_inverse, 1e-100, 1e100)
     bound = rho * (1 + excess) + (log_inverse - math.log1p(excess)) / excess - math.log1p(1 / excess)
     return max(0.0, bound * (1 + 1e-13))
+
+
+def stated_epsilon(rho: float, delta: float) -> float:
+    """`epsilon_of`, rounded up to ten digits, so that the ρ of ε = 1 reads as 1 again."""
+    return float(Context(prec=10, rounding=ROUND_CEILING).create_decimal(repr(epsilon_of(rho, delta))))
+
+
+def affordable_epsilon(rho: float, delta: float) -> float:
+    """`epsilon_of`, rounded down to four digits, so that a job which asks for it fits in ρ."""
+    digits = Context(prec=4)
+    nearest = digits.create_decimal(repr(min(epsilon_of(rho, delta), MAX_EPSILON)))
+    return float(nearest if not nearest or rho_of(float(nearest), delta) <= rho else digits.next_minus(nearest))
 
 
 @lru_cache(maxsize=256)

@@ -1,0 +1,139 @@
+"""The aggregator's file for one study: jobs, the sums of unfinished ones, and each site's latest standing."""
+
+import secrets
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from coxveil_core.arrays import Floats, pack, unpack
+from coxveil_core.storage import Database
+from coxveil_core.wire.envelope import Signed
+from coxveil_core.wire.messages import Job
+from coxveil_core.wire.records import Standing
+from coxveil_core.wire.reports import JobNews, JobSummary, State
+
+_SCHEMA = """
+CREATE TABLE jobs (id TEXT PRIMARY KEY, analyst TEXT NOT NULL, analysis TEXT NOT NULL, state TEXT NOT NULL,
+                   issued REAL NOT NULL, expires REAL NOT NULL, rounds INTEGER NOT NULL DEFAULT 0,
+                   signed BLOB NOT NULL, seed BLOB NOT NULL, honest_sites INTEGER, has_selector INTEGER,
+                   note TEXT NOT NULL DEFAULT '', result BLOB NOT NULL DEFAULT x'', finished REAL NOT NULL DEFAULT 0);
+CREATE INDEX jobs_by_state ON jobs (state);
+CREATE TABLE receipts (job TEXT PRIMARY KEY, lines BLOB NOT NULL);
+CREATE TABLE sums (job TEXT, round INTEGER, request BLOB NOT NULL, total BLOB NOT NULL, PRIMARY KEY (job, round));
+CREATE TABLE standings (site TEXT PRIMARY KEY, sequence INTEGER NOT NULL, standing BLOB NOT NULL)
+"""
+_SUMMARY = "id, analysis, state, issued, expires, rounds"
+_UNFINISHED = "state IN ('waiting', 'running')"
+_LISTED_JOBS = 200
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """What the sites' policies settled when they reserved the job."""
+
+    honest_sites: int
+    has_selector: bool
+
+
+class JobStore:
+    def __init__(self, path: Path | None) -> None:
+        self._db = Database(path, "job store", _SCHEMA)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def add(self, job: Signed[Job]) -> None:
+        message = job.message
+        self._db.run(
+            "INSERT INTO jobs (id, analyst, analysis, state, issued, expires, signed, seed) "
+            "VALUES (?, ?, ?, 'waiting', ?, ?, ?, ?)",
+            *(message.id, job.sender.name, message.analysis, message.issued, message.expires, job.data),
+            secrets.token_bytes(16),
+        )
+
+    def analyst(self, job_id: str) -> str | None:
+        name: str | None = self._db.value("SELECT analyst FROM jobs WHERE id = ?", job_id)
+        return name
+
+    def signed(self, job_id: str) -> bytes:
+        return bytes(self._db.value("SELECT signed FROM jobs WHERE id = ?", job_id))
+
+    def seed(self, job_id: str) -> int:
+        return int.from_bytes(self._db.value("SELECT seed FROM jobs WHERE id = ?", job_id), "big")
+
+    def unfinished(self) -> list[str]:
+        return [job_id for (job_id,) in self._db.rows(f"SELECT id FROM jobs WHERE {_UNFINISHED} ORDER BY issued")]
+
+    def news(self, job_id: str) -> JobNews:
+        [row] = self._db.rows(f"SELECT {_SUMMARY}, note, signed, result, finished FROM jobs WHERE id = ?", job_id)
+        summary, (note, signed, result, finished) = JobSummary(*row[:6]), row[6:]
+        if summary.state != "done":
+            return JobNews(summary, note)
+        lines = self._db.value("SELECT lines FROM receipts WHERE job = ?", job_id)
+        return JobNews(summary, note, signed, result, unpack(lines, tuple[str, ...]) if lines else (), finished)
+
+    def summaries(self, analyst: str) -> tuple[JobSummary, ...]:
+        query = f"SELECT {_SUMMARY} FROM jobs WHERE analyst = ? ORDER BY issued DESC LIMIT {_LISTED_JOBS}"
+        return tuple(JobSummary(*row) for row in self._db.rows(query, analyst))
+
+    def counts(self) -> dict[str, int]:
+        return dict(self._db.rows("SELECT state, count(*) FROM jobs GROUP BY state"))
+
+    def rounds_opened(self) -> int:
+        return int(self._db.value("SELECT total(rounds) FROM jobs"))
+
+    def agreement(self, job_id: str) -> Agreement | None:
+        [(honest_sites, has_selector)] = self._db.rows(
+            "SELECT honest_sites, has_selector FROM jobs WHERE id = ?", job_id
+        )
+        return None if honest_sites is None else Agreement(honest_sites, bool(has_selector))
+
+    def start(self, job_id: str, agreement: Agreement) -> None:
+        self._db.run(
+            f"UPDATE jobs SET state = 'running', honest_sites = ?, has_selector = ? WHERE id = ? AND {_UNFINISHED}",
+            *(agreement.honest_sites, agreement.has_selector, job_id),
+        )
+
+    def opened(self, job_id: str, round_: int) -> tuple[bytes, Floats] | None:
+        """The digest of the round's query, and its sum."""
+        rows = self._db.rows("SELECT request, total FROM sums WHERE job = ? AND round = ?", job_id, round_)
+        return (rows[0][0], np.frombuffer(rows[0][1], "<f8").copy()) if rows else None
+
+    def save_round(
+        self,
+        job_id: str,
+        round_: int,
+        query: bytes,
+        total: Floats,
+        receipts: tuple[str, ...],
+        standings: list[Standing],
+    ) -> None:
+        with self._db.transaction():
+            self.raise_standings(standings)
+            self._db.run("INSERT INTO sums VALUES (?, ?, ?, ?)", job_id, round_, query, total.astype("<f8").tobytes())
+            self._db.run("INSERT OR REPLACE INTO receipts VALUES (?, ?)", job_id, pack(receipts))
+            self._db.run("UPDATE jobs SET rounds = ? WHERE id = ?", round_, job_id)
+
+    def finish(self, job_id: str, state: State, note: str, result: bytes = b"") -> None:
+        """The first ending stands."""
+        with self._db.transaction():
+            self._db.run(
+                f"UPDATE jobs SET state = ?, note = ?, result = ?, finished = ? WHERE id = ? AND {_UNFINISHED}",
+                *(state, note, result, time.time(), job_id),
+            )
+            self._db.run("DELETE FROM sums WHERE job = ?", job_id)
+
+    def standings(self) -> dict[str, Standing]:
+        return {site: unpack(data, Standing) for site, data in self._db.rows("SELECT site, standing FROM standings")}
+
+    def raise_standings(self, standings: list[Standing]) -> None:
+        """An older statement, replayed or from a restored ledger, never lowers a figure."""
+        with self._db.transaction():
+            for standing in standings:
+                self._db.run(
+                    "INSERT INTO standings VALUES (?1, ?2, ?3) ON CONFLICT (site) "
+                    "DO UPDATE SET sequence = ?2, standing = ?3 WHERE sequence <= ?2 AND standing != ?3",
+                    *(standing.site, standing.sequence, pack(standing)),
+                )

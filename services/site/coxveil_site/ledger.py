@@ -1,0 +1,196 @@
+"""One data set's ledger: a signed hash chain of every release, across all studies and extracts."""
+
+import fcntl
+import secrets
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from coxveil_core.crypto.identity import Identity
+from coxveil_core.errors import CoxveilError, RefusalError
+from coxveil_core.privacy import zcdp
+from coxveil_core.storage import Database
+from coxveil_core.wire.records import Creation, Entry, Recovery, Release, Totals, read_record, sign_record
+from coxveil_site.policy import Allowance
+
+_SCHEMA = """
+CREATE TABLE entries (sequence INTEGER PRIMARY KEY, study TEXT NOT NULL, line TEXT NOT NULL);
+CREATE INDEX entries_by_study ON entries (study);
+CREATE TABLE analysts (name TEXT PRIMARY KEY, rho REAL NOT NULL);
+CREATE TABLE strays (line TEXT PRIMARY KEY);
+CREATE TABLE jobs (id TEXT PRIMARY KEY, digest BLOB NOT NULL, study TEXT NOT NULL, fingerprint TEXT NOT NULL,
+                   analyst TEXT NOT NULL, state TEXT NOT NULL, rho REAL NOT NULL, expires REAL NOT NULL,
+                   spent BLOB NOT NULL, extract BLOB NOT NULL, signed BLOB NOT NULL);
+CREATE INDEX jobs_by_state ON jobs (state);
+CREATE TABLE job_keys (job TEXT PRIMARY KEY, key BLOB NOT NULL);
+CREATE TABLE answers (job TEXT PRIMARY KEY, request BLOB NOT NULL, receipt TEXT NOT NULL, contribution BLOB NOT NULL)
+"""
+_RECOVERIES = "recovery"
+"""Stands in the study column of a recovery's entry."""
+
+
+class LedgerError(CoxveilError):
+    """The ledger is missing, damaged or someone else's."""
+
+
+class LedgerInUseError(LedgerError):
+    """A second replica would double the budget, so only one process may serve a ledger."""
+
+
+class Ledger:
+    def __init__(self, path: Path | None, identity: Identity, dataset: str, *, exclusive: bool) -> None:
+        """Use `create` or `open`."""
+        self.identity, self.dataset = identity, dataset
+        self._lock_file = _lock(path) if path is not None and exclusive else None
+        self.db = Database(path, "ledger", _SCHEMA)
+        self.unconfirmed: dict[str, str] = {}
+        """The names, by id, of studies whose key holders have yet to confirm that this ledger is the latest."""
+
+    @classmethod
+    def create(cls, path: Path | None, identity: Identity, dataset: str) -> "Ledger":
+        if path is not None and path.exists():
+            raise LedgerError(f"A ledger already exists at {path}, and is never replaced.")
+        # Built under another name, so that a crash leaves no half-made ledger.
+        draft = None if path is None else path.with_name(f"{path.name}.{secrets.token_hex(4)}.new")
+        ledger = cls(draft, identity, dataset, exclusive=False)
+        creation = ledger._entry(0, "", 0.0, Creation(), Totals(), 0.0, zcdp.DEFAULT_DELTA)
+        ledger.db.run("INSERT INTO entries VALUES (0, '', ?)", creation)
+        if path is None or draft is None:
+            return ledger
+        ledger.close()
+        with _lock(path):
+            if not path.exists():
+                for leftover in ("-wal", "-shm"):  # of a lost ledger: SQLite would apply them to this one
+                    path.with_name(path.name + leftover).unlink(missing_ok=True)
+                draft.rename(path)
+        draft.unlink(missing_ok=True)
+        return cls.open(path, identity, dataset)
+
+    @classmethod
+    def open(cls, path: Path, identity: Identity, dataset: str, *, exclusive: bool = True) -> "Ledger":
+        """The service holds the ledger exclusively. An operator's commands can work beside it."""
+        if not path.exists() or not path.stat().st_size:
+            raise LedgerError(
+                f"There is no ledger at {path}. For a new data set, run `coxveil ledger init`. "
+                "If the ledger was lost, run `coxveil ledger recover`."
+            )
+        ledger = cls(path, identity, dataset, exclusive=exclusive)
+        try:
+            ledger._require_own(path, whole_chain=exclusive)
+        except CoxveilError:
+            ledger.close()
+            raise
+        return ledger
+
+    def close(self) -> None:
+        self.db.close()
+        if self._lock_file is not None:
+            self._lock_file.close()
+
+    def lines(self) -> Iterator[str]:
+        return self.db.scan("entries", "line")
+
+    def head(self) -> tuple[Entry, str]:
+        return read_record(self.db.value("SELECT line FROM entries ORDER BY sequence DESC LIMIT 1") or "", Entry, None)
+
+    def analyst_rho(self, analyst: str) -> float:
+        return float(self.db.value("SELECT rho FROM analysts WHERE name = ?", analyst) or 0.0)
+
+    def raise_analyst_rho(self, analyst: str, rho: float) -> None:
+        self.db.run("INSERT OR REPLACE INTO analysts VALUES (?, ?)", analyst, max(rho, self.analyst_rho(analyst)))
+
+    def releases(self, study: str) -> int:
+        return int(self.db.value("SELECT count(*) FROM entries WHERE study = ?", study))
+
+    def append(
+        self, event: Release | Recovery, totals: Totals, budget: Allowance, after: tuple[Entry, str] | None = None
+    ) -> str:
+        """Sign and store the entry that follows the head, or `after`, and return it."""
+        with self.db.transaction():
+            head = self.head()
+            last, previous = after or head
+            not_before = max(last.time, head[0].time)
+            line = self._entry(last.sequence + 1, previous, not_before, event, totals, budget.epsilon, budget.delta)
+            study = event.study if isinstance(event, Release) else _RECOVERIES
+            self.db.run("INSERT INTO entries VALUES (?, ?, ?)", last.sequence + 1, study, line)
+            return line
+
+    def last_recovery(self) -> Entry | None:
+        line = self.db.value("SELECT line FROM entries WHERE study = ? ORDER BY sequence DESC LIMIT 1", _RECOVERIES)
+        return None if line is None else read_record(line, Entry, None)[0]
+
+    def compare(self, receipt: str) -> None:
+        """Note a receipt that bears this site's signature, but whose spending the ledger does not hold."""
+        entry, digest = read_record(receipt, Entry, self.identity.card)
+        own = self.db.value("SELECT line FROM entries WHERE sequence = ?", entry.sequence)
+        if own is not None and read_record(own, Entry, None)[1] == digest:
+            return
+        for (line,) in self.db.rows("SELECT line FROM entries WHERE study = ?", _RECOVERIES):
+            recovery = read_record(line, Entry, None)[0].event
+            assert isinstance(recovery, Recovery)
+            for base, _ in (read_record(kept, Entry, None) for kept in recovery.receipts):
+                if entry.sequence <= base.sequence and entry.time <= base.time and base.totals.covers(entry.totals):
+                    return
+        self.db.run("INSERT OR IGNORE INTO strays VALUES (?)", receipt)
+
+    def strays(self) -> list[str]:
+        """While there is one, the ledger is behind and nothing is released."""
+        return [line for (line,) in self.db.rows("SELECT line FROM strays")]
+
+    def _entry(
+        self,
+        sequence: int,
+        previous: str,
+        not_before: float,
+        event: Creation | Release | Recovery,
+        totals: Totals,
+        epsilon_budget: float,
+        delta: float,
+    ) -> str:
+        entry = Entry(
+            site=self.identity.name,
+            dataset=self.dataset,
+            sequence=sequence,
+            previous=previous,
+            # Key holders take time that runs backwards for a restored ledger, so a clock correction must not show.
+            time=max(time.time(), not_before),
+            event=event,
+            totals=totals,
+            epsilon=totals.epsilon(delta),
+            epsilon_alone=totals.epsilon_alone(delta),
+            epsilon_budget=epsilon_budget,
+            delta=delta,
+        )
+        return sign_record(self.identity, entry)
+
+    def _require_own(self, path: Path, *, whole_chain: bool) -> None:
+        """The signature on the head vouches for every entry that is chained to it."""
+        advice = "Move it aside, restore a backup if you have one, and run `coxveil ledger recover`."
+        try:
+            last = self.db.value("SELECT line FROM entries ORDER BY sequence DESC LIMIT 1") or ""
+            head, _ = read_record(last, Entry, self.identity.card)
+            previous = ""
+            for line in self.lines() if whole_chain else ():
+                entry, digest = read_record(line, Entry, None)
+                if entry.previous != previous and not isinstance(entry.event, Recovery):
+                    raise LedgerError(f"The ledger {path} is damaged at entry {entry.sequence}. {advice}")
+                previous = digest
+        except RefusalError as error:
+            raise LedgerError(f"The ledger {path} is damaged, or is another site's. {error} {advice}") from error
+        if head.dataset != self.dataset:
+            raise LedgerError(
+                f"The ledger {path} is for the data set {head.dataset!r}, and the policy names {self.dataset!r}. "
+                "Renaming a data set does not renew its budget: restore the name."
+            )
+
+
+def _lock(path: Path) -> IO[bytes]:
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    file = path.with_name(f"{path.name}.lock").open("ab")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        file.close()
+        raise LedgerInUseError(f"Another process is serving the ledger {path}. Stop it first.") from error
+    return file

@@ -1,0 +1,1 @@
+"""Exporting ledgers and decryption logs, and checking them offline."""

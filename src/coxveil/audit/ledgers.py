@@ -1,0 +1,77 @@
+"""Replaying one site's ledger: its chain, its signatures, and every figure recomputed from the mechanisms."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from coxveil_core.errors import RefusalError
+from coxveil_core.privacy import zcdp
+from coxveil_core.study.study import Card
+from coxveil_core.wire.records import Creation, Entry, Recovery, Release, Totals, read_record
+
+
+@dataclass
+class Replay:
+    """`totals` never comes from an entry's own sums, except across a recovery, where entries are missing."""
+
+    card: Card
+    faults: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    totals: Totals = field(default_factory=Totals)
+    head: Entry | None = None
+    entries: dict[int, tuple[Entry, str]] = field(default_factory=dict)
+    recovered: list[Entry] = field(default_factory=list)
+    """The receipts on which recoveries rest."""
+    _jobs: dict[str, Totals] = field(default_factory=lambda: defaultdict(Totals))
+
+    def read(self, lines: list[str]) -> None:
+        previous = ""
+        for number, line in enumerate(lines, start=1):
+            try:
+                entry, digest = read_record(line, Entry, self.card)
+                follows = {(0 if self.head is None else self.head.sequence + 1, previous)}
+                if isinstance(entry.event, Recovery):
+                    follows |= self._recover(entry, entry.event)
+            except RefusalError as error:
+                self.faults.append(f"record {number} was edited. {error}")
+                continue
+            if (entry.sequence, entry.previous) not in follows:
+                self.faults.append(f"entry {entry.sequence} does not follow the one before it: removed or reordered")
+            if isinstance(entry.event, Creation) != (entry.sequence == 0):
+                self.faults.append(f"entry {entry.sequence}: only a ledger's first entry creates it")
+            if isinstance(entry.event, Release):
+                self._release(entry, entry.event)
+            if entry.totals != self.totals and not self.faults:
+                self.faults.append(f"entry {entry.sequence} states totals that its releases do not add up to")
+            self.entries[entry.sequence] = entry, digest
+            self.head, previous = entry, digest
+        if self.head is None:
+            self.faults.append("it has no entries")
+
+    def covers(self, sequence: int) -> bool:
+        """Whether an entry that the ledger lacks lies in a stretch that a recovery made good."""
+        return any(sequence <= receipt.sequence for receipt in self.recovered)
+
+    def _release(self, entry: Entry, release: Release) -> None:
+        charge = Totals.of_release(release.mechanism, release.honest_sites)
+        if charge != release.charge or release.honest_sites > release.sites or not math.isfinite(charge.rho):
+            self.faults.append(f"entry {entry.sequence} charges other than its mechanism costs")
+            return
+        self.totals = self.totals.plus(charge)
+        self._jobs[release.job] = self._jobs[release.job].plus(charge)
+        if release.round != self._jobs[release.job].queries and not self.faults:
+            self.faults.append(f"entry {entry.sequence} repeats or skips a round of job {release.job}")
+        if charge.rho and self.totals.rho > zcdp.rho_of(entry.epsilon_budget, entry.delta):
+            self.faults.append(f"entry {entry.sequence} overspends the budget of ε = {entry.epsilon_budget:g}")
+        stated, epsilon = entry.epsilon, entry.totals.epsilon(entry.delta)
+        if (stated is None) != (epsilon is None) or not math.isclose(stated or 0, epsilon or 0, rel_tol=1e-9):
+            self.faults.append(f"entry {entry.sequence} states an ε that its ρ does not give")
+
+    def _recover(self, entry: Entry, recovery: Recovery) -> set[tuple[int, str]]:
+        receipts = [read_record(line, Entry, self.card) for line in recovery.receipts]
+        if not all(entry.totals.covers(totals) for totals in (self.totals, *(one.totals for one, _ in receipts))):
+            self.faults.append(f"the recovery in entry {entry.sequence} lowers the spending")
+        self.totals = self.totals.at_least(entry.totals)
+        self.recovered += [receipt for receipt, _ in receipts]
+        self.notes.append(f"entry {entry.sequence} is a recovery: totals before it rest on the site's signed receipts")
+        return {(receipt.sequence + 1, digest) for receipt, digest in receipts}

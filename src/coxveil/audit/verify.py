@@ -1,0 +1,168 @@
+"""An offline audit: replay each ledger, check each key holder's log, and hold the two against each other."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from coxveil.audit.export import Export
+from coxveil.audit.ledgers import Replay
+from coxveil_core.errors import RefusalError
+from coxveil_core.study.study import Study
+from coxveil_core.wire.records import Decryption, Entry, Release, read_record
+
+
+class SiteAudit(Struct, frozen=True):
+    """An ε of None means no guarantee. `opened` counts the releases that the audited key holders decrypted."""
+
+    site: str
+    dataset: str
+    queries: int
+    unprotected_releases: int
+    rho: float
+    epsilon: float | None
+    epsilon_alone: float | None
+    epsilon_budget: float
+    delta: float
+    opened: int
+
+
+class HolderAudit(Struct, frozen=True):
+    holder: str
+    decryptions: int
+
+
+class Audit(Struct, frozen=True):
+    """`notes` say what could not be checked. Any of `faults` fails the audit."""
+
+    ok: bool
+    sites: list[SiteAudit]
+    holders: list[HolderAudit]
+    faults: list[str]
+    notes: list[str]
+
+
+def verify(exports: Sequence[Export], studies: Sequence[Study]) -> Audit:
+    """`studies` are the approved study files, whose cards say who may have signed an export."""
+    return _Auditor(exports, studies).audit()
+
+
+class _Auditor:
+    def __init__(self, exports: Sequence[Export], studies: Sequence[Study]) -> None:
+        self._exports, self._studies = exports, studies
+        self._faults: list[str] = []
+        self._notes: list[str] = []
+        self._ledgers: dict[str, Replay] = {}
+        self._exported: dict[str, float] = {}
+        self._opened: dict[str, set[int]] = {}
+        self._requests: dict[tuple[str, int], str] = {}
+
+    def audit(self) -> Audit:
+        self._check_covers()
+        for export in self._exports:
+            if export.cover.card.role == "site":
+                self._replay(export)
+        holders = [self._check_log(export) for export in self._exports if export.cover.card.role == "keyholder"]
+        sites = [self._summary(name, ledger) for name, ledger in sorted(self._ledgers.items()) if ledger.head]
+        faults, notes = (list(dict.fromkeys(lines)) for lines in (self._faults, self._notes))
+        return Audit(not faults, sites, holders, faults, notes)
+
+    def _check_covers(self) -> None:
+        listed = {card for study in self._studies for card in study.roster.parties}
+        for export in self._exports:
+            card = export.cover.card
+            if self._studies and card not in listed:
+                self._faults.append(f"{export.source} is signed by a key that no given study lists for {card.name}")
+            if not export.whole:
+                self._faults.append(f"{export.source} is not what {card.name} exported: it was changed or cut short")
+        if not self._studies:
+            self._notes.append("With no --study, nothing ties these signatures to the approved parties")
+        present = {export.cover.card for export in self._exports}
+        if absent := sorted(card.name for card in listed - present if card.role in ("site", "keyholder")):
+            self._notes.append(f"No export from {', '.join(absent)}")
+        if not any(card.role == "keyholder" for card in present):
+            self._notes.append("Without a key holder's log, a ledger that its own site cut short would not show")
+
+    def _replay(self, export: Export) -> None:
+        name = export.cover.card.name
+        if name in self._ledgers:
+            self._faults.append(f"There are two ledgers of {name}. Give only the latest export")
+            return
+        ledger = self._ledgers[name] = Replay(export.cover.card)
+        self._exported[name], self._opened[name] = export.cover.time, set()
+        ledger.read(export.lines)
+        self._faults += (f"The ledger of {name}: {fault}" for fault in ledger.faults)
+        self._notes += (f"The ledger of {name}: {note}" for note in ledger.notes)
+
+    def _check_log(self, export: Export) -> HolderAudit:
+        cover, previous = export.cover, ""
+        name = cover.card.name
+        for number, line in enumerate(export.lines):
+            try:
+                if number >= cover.records:
+                    self._check_receipt(name, line)
+                    continue
+                decryption, digest = read_record(line, Decryption, cover.card)
+            except RefusalError as error:
+                self._faults.append(f"The log of {name}: record {number + 1} was edited. {error}")
+                continue
+            if (decryption.sequence, decryption.previous) != (number, previous):
+                self._faults.append(f"The log of {name}: decryption {decryption.sequence} is out of its chain")
+            previous = digest
+            self._check_decryption(decryption)
+        return HolderAudit(name, cover.records)
+
+    def _check_decryption(self, decryption: Decryption) -> None:
+        what = f"round {decryption.round} of job {decryption.job}"
+        if self._requests.setdefault((decryption.job, decryption.round), decryption.request) != decryption.request:
+            self._faults.append(f"Key holders opened two different sums for {what}")
+        for site, (sequence, digest) in decryption.receipts.items():
+            entry = self._held(decryption.holder, site, sequence, digest, decryption.time)
+            if entry is None:
+                continue
+            release = entry.event
+            if not isinstance(release, Release) or release.request != decryption.request:
+                self._faults.append(f"{decryption.holder} opened {what}, which entry {sequence} of {site} is not for")
+            elif release.sites != len(decryption.receipts):
+                self._faults.append(f"{decryption.holder} opened {what} without all of its {release.sites} sites")
+            self._opened[site].add(sequence)
+
+    def _check_receipt(self, holder: str, line: str) -> None:
+        """This also covers contributions to rounds that were never opened."""
+        site = read_record(line, Entry, None)[0].site
+        if site in self._ledgers:
+            entry, digest = read_record(line, Entry, self._ledgers[site].card)
+            self._held(holder, site, entry.sequence, digest, entry.time)
+
+    def _held(self, holder: str, site: str, sequence: int, digest: str, when: float) -> Entry | None:
+        """The ledger's entry for a receipt that a key holder saw."""
+        ledger = self._ledgers.get(site)
+        if ledger is None or ledger.head is None:
+            return None
+        entry, own_digest = ledger.entries.get(sequence, (None, ""))
+        if own_digest == digest:
+            return entry
+        if ledger.covers(sequence):
+            return None
+        if sequence <= ledger.head.sequence:
+            self._faults.append(f"The ledger of {site} differs from receipts that {holder} holds")
+        elif when > self._exported[site]:
+            self._faults.append(f"{site} has released more since its export. Export key holders first, then sites")
+        else:
+            self._faults.append(f"The ledger of {site} ends before receipts that {holder} holds: its tail is cut off")
+        return None
+
+    def _summary(self, name: str, ledger: Replay) -> SiteAudit:
+        assert ledger.head is not None
+        head, totals = ledger.head, ledger.totals
+        return SiteAudit(
+            site=name,
+            dataset=head.dataset,
+            queries=totals.queries,
+            unprotected_releases=totals.unprotected,
+            rho=totals.rho,
+            epsilon=totals.epsilon(head.delta),
+            epsilon_alone=totals.epsilon_alone(head.delta),
+            epsilon_budget=head.epsilon_budget,
+            delta=head.delta,
+            opened=len(self._opened[name]),
+        )

@@ -1,0 +1,70 @@
+"""`coxveil ledger`"""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from coxveil.cli.home_options import home_options
+
+if TYPE_CHECKING:
+    from coxveil.enrolment.home import Home
+    from coxveil_site.bookings import Bookings
+    from coxveil_site.policy import Policy
+
+
+def policy_of(home: "Home") -> "Policy":
+    from coxveil_site.policy import load_policy
+
+    home.require_role("site")
+    return load_policy(home.policy_path)
+
+
+@contextmanager
+def bookings_of(home: "Home") -> Iterator["Bookings"]:
+    """A site's jobs and budget, beside its running service."""
+    from coxveil_site.bookings import Bookings
+    from coxveil_site.ledger import Ledger
+
+    policy = policy_of(home)
+    with closing(Ledger.open(home.ledger_path, home.identity, policy.dataset, exclusive=False)) as opened:
+        yield Bookings(opened, policy)
+
+
+@click.group()
+def ledger() -> None:
+    """Create or recover a site's ledger."""
+
+
+@ledger.command()
+@home_options
+def init(home: "Home") -> None:
+    """Create the ledger of a new data set, once. For a lost ledger, use `recover`."""
+    from coxveil_site.ledger import Ledger
+
+    policy = policy_of(home)
+    Ledger.create(home.ledger_path, home.identity, policy.dataset).close()
+    click.echo(f"Created {home.ledger_path} for the data set {policy.dataset}. Keep it on a disk that lasts.")
+
+
+@ledger.command()
+@click.option(
+    "--from",
+    "exports",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Also take receipts from a key holder's audit export, as for a study that has closed.",
+)
+@click.option("--offline", is_flag=True, help="Ask no key holder, and use only the --from files.")
+@home_options
+def recover(home: "Home", exports: tuple[Path, ...], offline: bool) -> None:
+    """Rebuild spending from the receipts that key holders kept. It never lowers a total."""
+    from coxveil.audit.recall import recover_ledger
+
+    was_behind, standing = recover_ledger(home, policy_of(home), exports, offline=offline)
+    epsilon = "no guarantee" if standing.unprotected_releases else f"ε = {standing.epsilon_spent:.4g} spent"
+    verdict = "Recovered" if was_behind else "The ledger already held every receipt"
+    click.echo(f"{verdict}: {standing.queries:,} queries, {epsilon}.")

@@ -1,0 +1,155 @@
+"""The only module that calls OpenFHE."""
+
+import os
+import platform
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from coxveil_core import limits
+from coxveil_core.arrays import Floats, Ints
+from coxveil_core.crypto.ring import Mould, Words
+from coxveil_core.errors import CoxveilError
+
+# The log2 of a CKKS sum's noise, from which OpenFHE sizes its flooding. A thousand ciphertexts stay below it.
+_CKKS_NOISE_BITS = 20
+
+# OpenFHE keeps contexts and encoding tables in globals that it does not guard.
+_lock = threading.RLock()
+
+
+@cache
+def _library() -> tuple[Any, int]:
+    """OpenFHE, and the process that loaded it."""
+    # OpenMP reads this once, as it loads. Restoring it afterwards leaves BLAS its threads.
+    before = os.environ.get("OMP_NUM_THREADS")
+    os.environ["OMP_NUM_THREADS"] = "1"
+    try:
+        import openfhe
+    except ImportError as error:
+        raise CoxveilError(
+            f"OpenFHE does not load on Python {platform.python_version()}, {platform.platform()} ({error}). "
+            "Its wheels need x86-64 Linux, libgomp, and either Python 3.10 with glibc 2.34 or Python 3.12 with "
+            "glibc 2.38. Use `make install`, which picks a Python that fits, or the Docker images."
+        ) from error
+    finally:
+        if before is None:
+            del os.environ["OMP_NUM_THREADS"]
+        else:
+            os.environ["OMP_NUM_THREADS"] = before
+    # Whatever is deserialized belongs to a context that is already built, so its tables need no second computing.
+    openfhe.DisablePrecomputeCRTTablesAfterDeserializaton()
+    return openfhe, os.getpid()
+
+
+@contextmanager
+def _openfhe() -> Iterator[Any]:
+    if _library.cache_info().currsize and _library()[1] != os.getpid():
+        raise CoxveilError(
+            "This process was forked after OpenFHE had started, so it would repeat its parent's keys and "
+            "randomness. Use multiprocessing's 'spawn' start method."
+        )
+    with _lock:
+        yield _library()[0]
+
+
+class Context:
+    """BFV modulo `prime`, or CKKS if that is None. Arguments are coefficients that `Ring.read` has checked."""
+
+    def __init__(self, prime: int | None) -> None:
+        self._prime = prime
+        with _openfhe() as fhe:
+            self._context = fhe.GenCryptoContext(_bfv(fhe, prime) if prime else _ckks(fhe))
+            for feature in (fhe.PKE, fhe.KEYSWITCH, fhe.LEVELEDSHE, fhe.ADVANCEDSHE, fhe.MULTIPARTY):
+                self._context.Enable(feature)
+            # This first encoding must run on the thread that built the context, or a later one deadlocks.
+            pair = self._context.KeyGen()
+            ciphertext = self._context.Encrypt(pair.publicKey, self._encode(np.zeros(1, np.int64)))
+            partial = self._context.MultipartyDecryptLead([ciphertext], pair.secretKey)[0]
+            degree = self._context.GetRingDimension()
+            self._public, self._secret, self._ciphertext, self._partial = (
+                Mould(fhe.Serialize(sample, fhe.BINARY), degree, polynomials)
+                for sample, polynomials in ((pair.publicKey, 2), (pair.secretKey, 1), (ciphertext, 2), (partial, 1))
+            )
+        self.ring = self._ciphertext.ring
+        self.slots: int = degree if prime else degree // 2
+
+    def new_sub_key(self, common: Words) -> tuple[bytes, bytes]:
+        """A fresh secret s, and its public share −a·s + e for the common polynomial a."""
+        with _openfhe() as fhe:
+            base = self._load_public(np.zeros_like(common), common)
+            pair = self._context.MultipartyKeyGen(base, False, True)
+            public = self._public.coefficients(fhe.Serialize(pair.publicKey, fhe.BINARY))
+            secret = self._secret.coefficients(fhe.Serialize(pair.secretKey, fhe.BINARY))
+        assert public[self.ring.polynomial_bytes :] == common.tobytes(), "OpenFHE replaced the common polynomial"
+        return secret, public[: self.ring.polynomial_bytes]
+
+    def encrypt(self, key: Words, common: Words, values: Floats | Ints) -> bytes:
+        with _openfhe() as fhe:
+            ciphertext = self._context.Encrypt(self._load_public(key, common), self._encode(values))
+            return self._ciphertext.coefficients(fhe.Serialize(ciphertext, fhe.BINARY))
+
+    def partials(self, ciphertext: Words, secrets: dict[int, Words]) -> dict[int, bytes]:
+        """A flooded partial decryption under each sub-key. That of sub-key 0 also carries the message."""
+        with _openfhe() as fhe:
+            loaded = fhe.DeserializeCiphertextString(self._ciphertext.pour(ciphertext), fhe.BINARY)
+            partials = {}
+            for index, secret in secrets.items():
+                decrypt = self._context.MultipartyDecryptMain if index else self._context.MultipartyDecryptLead
+                key = fhe.DeserializePrivateKeyString(self._secret.pour(secret), fhe.BINARY)
+                partials[index] = self._partial.coefficients(fhe.Serialize(decrypt([loaded], key)[0], fhe.BINARY))
+            return partials
+
+    def decode(self, summed_partials: Words) -> Floats:
+        with _openfhe() as fhe:
+            loaded = fhe.DeserializeCiphertextString(self._partial.pour(summed_partials), fhe.BINARY)
+            try:
+                plaintext = self._context.MultipartyDecryptFusion([loaded])
+            except RuntimeError:  # CKKS gives up on garbage, where BFV decodes it
+                return np.full(self.slots, np.nan)
+            return np.array(plaintext.GetPackedValue() if self._prime else plaintext.GetRealPackedValue(), np.float64)
+
+    def _load_public(self, key: Words, common: Words) -> Any:
+        with _openfhe() as fhe:
+            return fhe.DeserializePublicKeyString(self._public.pour(np.concatenate([key, common])), fhe.BINARY)
+
+    def _encode(self, values: Floats | Ints) -> Any:
+        if self._prime is None:
+            return self._context.MakeCKKSPackedPlaintext(values.astype(np.float64).tolist())
+        centred = (values.astype(np.int64) + self._prime // 2) % self._prime - self._prime // 2
+        return self._context.MakePackedPlaintext(centred.tolist())
+
+
+def context(prime: int | None) -> Context:
+    with _openfhe():
+        return _built(prime)
+
+
+_built = lru_cache(maxsize=None)(Context)
+
+
+def _bfv(fhe: Any, prime: int) -> Any:
+    parameters = fhe.CCParamsBFVRNS()
+    parameters.SetSecurityLevel(fhe.HEStd_128_classic)
+    parameters.SetPlaintextModulus(prime)
+    parameters.SetMultiplicativeDepth(0)
+    parameters.SetEvalAddCount(limits.SITES)
+    parameters.SetThresholdNumOfParties(limits.SUB_KEYS)
+    parameters.SetMultipartyMode(fhe.NOISE_FLOODING_MULTIPARTY)
+    return parameters
+
+
+def _ckks(fhe: Any) -> Any:
+    parameters = fhe.CCParamsCKKSRNS()
+    parameters.SetSecurityLevel(fhe.HEStd_128_classic)
+    parameters.SetMultiplicativeDepth(1)
+    parameters.SetScalingModSize(59)
+    parameters.SetFirstModSize(60)
+    parameters.SetDecryptionNoiseMode(fhe.NOISE_FLOODING_DECRYPT)
+    parameters.SetExecutionMode(fhe.EXEC_EVALUATION)
+    parameters.SetNoiseEstimate(_CKKS_NOISE_BITS)
+    return parameters

@@ -1,0 +1,115 @@
+"""Threshold encryption of a vector: encrypt, add, partially decrypt, fuse."""
+
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+
+from coxveil_core.arrays import Floats, Ints
+from coxveil_core.crypto import residues
+from coxveil_core.crypto.context import Context, context
+from coxveil_core.crypto.ring import Ring, Words, uniform
+from coxveil_core.errors import RefusalError
+
+SchemeName = Literal["bfv", "ckks"]
+SCHEMES: tuple[SchemeName, ...] = ("bfv", "ckks")
+_VOID_SPREAD = 2**26
+_CKKS_TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A vector of `slots` values, as residues modulo `width` primes under BFV, or as they are under CKKS.
+
+    It is cut into chunks, each with a ciphertext for every prime. A chunk starts with a 1, so that a sum counts
+    its sites, and is padded with zeros: a missing or doubled partial decryption garbles both.
+    """
+
+    scheme: SchemeName
+    slots: int
+    width: int
+
+    @property
+    def ring(self) -> Ring:
+        return ring_of(self.scheme)
+
+    @property
+    def ciphertexts(self) -> int:
+        return len(self._pieces())
+
+    def encrypt(self, values: Floats | Ints, mask: Ints | None, key: bytes, seed: bytes) -> bytes:
+        """`seed` is that of the key's common polynomial. NaN voids a slot: its sum comes out random."""
+        void = np.isnan(values)
+        if self.scheme == "bfv":
+            assert mask is not None, "a BFV contribution is always masked"
+            rows: Floats | Ints = residues.split(np.where(void, 0, values), self.width) + mask
+            for row, prime in zip(rows, residues.PRIMES, strict=False):
+                row[void] = uniform(secrets.token_bytes(32), prime, int(void.sum()))
+        else:
+            rows = values.astype(np.float64)[None]
+            rows[0, void] = uniform(secrets.token_bytes(32), 2**53, int(void.sum())) / 2**53 * _VOID_SPREAD
+        public, common = self.ring.read(key, 1), _common(self.scheme, seed)
+        return b"".join(
+            lane.encrypt(public, common, np.concatenate([[1], rows[row, chunk]])) for lane, row, chunk in self._pieces()
+        )
+
+    def read(self, ciphertexts: bytes) -> Words:
+        return self.ring.read(ciphertexts, 2 * self.ciphertexts)
+
+    def partials(self, total: Words, sub_keys: dict[int, bytes]) -> dict[int, bytes]:
+        keys = {index: self.ring.read(secret, 1) for index, secret in sub_keys.items()}
+        pieces = [lane.partials(total[2 * at : 2 * at + 2], keys) for at, (lane, _, _) in enumerate(self._pieces())]
+        return {index: b"".join(piece[index] for piece in pieces) for index in keys}
+
+    def fuse(self, partials: Iterable[bytes], sites: int) -> Floats:
+        """Open a sum of `sites` contributions, given one partial decryption under every sub-key."""
+        summed = self.ring.sum(self.ring.read(partial, self.ciphertexts) for partial in partials)
+        rows = np.empty((self.width, self.slots))
+        for polynomial, (lane, row, chunk) in zip(summed, self._pieces(), strict=True):
+            decoded, used = lane.decode(polynomial), chunk.stop - chunk.start
+            if not np.abs(np.append(decoded[0] - sites, decoded[1 + used :])).max() < _CKKS_TOLERANCE:
+                raise RefusalError("fusion", "The partial decryptions do not open to a sum over all the sites.")
+            rows[row, chunk] = decoded[1 : 1 + used]
+        return residues.combine(rows.astype(np.int64)) if self.scheme == "bfv" else rows[0]
+
+    def _pieces(self) -> list[tuple[Context, int, slice]]:
+        lanes = [context(prime) for prime in residues.PRIMES[: self.width]] if self.scheme == "bfv" else [context(None)]
+        room = lanes[0].slots - 1
+        return [
+            (lane, row, slice(first, min(first + room, self.slots)))
+            for first in range(0, self.slots, room)
+            for row, lane in enumerate(lanes)
+        ]
+
+
+def ring_of(scheme: SchemeName) -> Ring:
+    return _key_context(scheme).ring
+
+
+def new_sub_key(scheme: SchemeName, seed: bytes) -> tuple[bytes, bytes]:
+    """A secret and its public share. The joint key is the sum of all shares."""
+    return _key_context(scheme).new_sub_key(_common(scheme, seed))
+
+
+def opens(scheme: SchemeName, seed: bytes, secret: bytes, share: bytes) -> bool:
+    """Whether `secret` belongs to `share`, and both to the common polynomial."""
+    shape = Shape(scheme, 1, 1)
+    ciphertext = shape.read(shape.encrypt(np.zeros(1), np.zeros((1, 1), np.int64), share, seed))
+    try:
+        shape.fuse(shape.partials(ciphertext, {0: secret}).values(), sites=1)
+    except RefusalError:
+        return False
+    return True
+
+
+def _key_context(scheme: SchemeName) -> Context:
+    """A BFV key does not involve the plaintext modulus, and the four contexts share one ring, so one key serves all."""
+    return context(residues.PRIMES[0] if scheme == "bfv" else None)
+
+
+@lru_cache(maxsize=8)
+def _common(scheme: SchemeName, seed: bytes) -> Words:
+    return ring_of(scheme).expand(seed)

@@ -1,0 +1,86 @@
+"""Signing and opening messages. Nothing of a message is parsed before its signature holds."""
+
+from dataclasses import dataclass
+from typing import Annotated, Generic, TypeVar, cast
+
+import msgspec
+from msgspec import Meta, Struct
+
+from coxveil_core import limits
+from coxveil_core.arrays import pack, unpack
+from coxveil_core.crypto.identity import Identity, digest, signed_by
+from coxveil_core.errors import RefusalError
+from coxveil_core.study.study import Card, Study
+from coxveil_core.wire.messages import AnyMessage, Message, Word
+
+FORMAT = 1
+M = TypeVar("M", bound=Message)
+M_co = TypeVar("M_co", bound=Message, covariant=True)
+
+
+class Envelope(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
+    format: int
+    fingerprint: Word
+    sender: Word
+    body: bytes
+    signature: Annotated[bytes, Meta(min_length=64, max_length=64)]
+
+
+@dataclass(frozen=True)
+class Signed(Generic[M_co]):
+    """A message whose signature held. `data` is its envelope, for passing on."""
+
+    sender: Card
+    message: M_co
+    digest: bytes
+    data: bytes
+
+
+def sign(identity: Identity, study: Study, message: Message) -> bytes:
+    body = pack(message)
+    signature = identity.sign(_digest(study.fingerprint, identity.name, body))
+    return pack(Envelope(FORMAT, study.fingerprint, identity.name, body, signature))
+
+
+def verify(data: bytes, study: Study, kind: type[M]) -> Signed[M]:
+    if len(data) > limits.MESSAGE_BYTES:
+        raise RefusalError("limit", f"A message may have at most {limits.MESSAGE_BYTES:,} bytes.")
+    envelope = _decode(data, Envelope)
+    if envelope.format != FORMAT:
+        raise RefusalError("format", f"A message has format {envelope.format}. Run one version at all parties.")
+    if envelope.fingerprint != study.fingerprint:
+        raise RefusalError("study", "A message is for another study, or another revision of this one.")
+    sender = study.roster.cards.get(envelope.sender)
+    if sender is None:
+        raise RefusalError("stranger", f"The study does not list the sender {envelope.sender!r}.")
+    return _opened(envelope, sender, kind, data)
+
+
+def verify_earlier(data: bytes, sender: Card, kind: type[M]) -> tuple[M, str]:
+    """A known party's message from any revision of a study, and that revision's fingerprint."""
+    envelope = _decode(data, Envelope)
+    return _opened(envelope, sender, kind, data).message, envelope.fingerprint
+
+
+def _opened(envelope: Envelope, sender: Card, kind: type[M], data: bytes) -> Signed[M]:
+    hashed = _digest(envelope.fingerprint, envelope.sender, envelope.body)
+    if not signed_by(sender, hashed, envelope.signature):
+        raise RefusalError("signature", f"A message does not bear the signature of {sender.name}.")
+    message = _decode(envelope.body, cast(type[Message], AnyMessage))
+    if not isinstance(message, kind) or sender.role not in message.authors:
+        raise RefusalError("role", f"A {type(message).__name__} from the {sender.role} {sender.name} is out of place.")
+    return Signed(sender, message, hashed, data)
+
+
+def _digest(fingerprint: str, sender: str, body: bytes) -> bytes:
+    return digest("message", fingerprint.encode(), sender.encode(), body)
+
+
+T = TypeVar("T")
+
+
+def _decode(data: bytes, kind: type[T]) -> T:
+    try:
+        return unpack(data, kind)
+    except msgspec.DecodeError as error:
+        raise RefusalError("malformed", f"A message is malformed: {str(error)[:200]}") from error
