@@ -1,0 +1,129 @@
+"""The proportional-hazards model whose baseline is constant within cells, and one patient's bounded part in it.
+
+A group is a stratum of a site, or of all sites when they are pooled. A cell is a group in one interval of time.
+Everything in a `Frame` or a `Hazard` is public: it comes from the study or from earlier private releases.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+
+from coxveil_core.analyses.private_cox.rows import Rows, exact_product, squared_norms
+from coxveil_core.arrays import Floats, Ints
+
+
+class Axes(Struct, frozen=True):
+    """Coordinates in which covariates are roughly uncorrelated, with unit variance."""
+
+    origin: Floats
+    scale: Floats
+    whitening: Floats
+
+    def place(self, x: Floats) -> Floats:
+        standard = x - self.origin
+        standard /= self.scale
+        return exact_product(standard, self.whitening)
+
+    @property
+    def to_terms(self) -> Floats:
+        """Turns coefficients on these axes into coefficients of the model's terms."""
+        return self.whitening / self.scale[:, None]
+
+
+class Bounds(Struct, frozen=True):
+    """What one event may contribute."""
+
+    reach: float
+    """The longest score vector."""
+    leverage: float
+    """The largest trace of information."""
+    intercept: float
+    """The length that the score gives to the baseline's residuals."""
+    events: int
+    """A patient is followed up to this many events."""
+
+
+class Frame(Struct, frozen=True):
+    """The cells and their centres. The mean covariates of a cell's events are about `centres[group] + drift[interval]`."""
+
+    axes: Axes
+    cuts: Floats
+    """The intervals' edges, from zero to the horizon. An interval includes its right edge."""
+    periods: int
+    """Runs of adjacent intervals, in each of which a group has a baseline level of its own."""
+    strata: int
+    pooled: bool
+    centres: Floats
+    drift: Floats
+    bounds: Bounds
+
+    @property
+    def intervals(self) -> int:
+        return len(self.cuts) - 1
+
+    @property
+    def period_of(self) -> Ints:
+        return np.arange(self.intervals, dtype=np.int64) * self.periods // self.intervals
+
+    def group_of(self, rows: Rows) -> Ints:
+        return rows.stratum if self.pooled else rows.stratum + rows.site * self.strata
+
+    def interval_of(self, times: Floats) -> Ints:
+        return np.searchsorted(self.cuts[1:-1], times).astype(np.int64)
+
+    def exposure(self, rows: Rows) -> Floats:
+        """Time at risk, by row and interval."""
+        exposure = np.minimum(rows.stop[:, None], self.cuts[1:])
+        exposure -= np.maximum(rows.start[:, None], self.cuts[:-1])
+        return np.maximum(exposure, 0, out=exposure)
+
+
+class Hazard(Struct, frozen=True):
+    """A row's log hazard is `log_rates[group, interval] + (placed covariates − centres[group])·beta + offset`."""
+
+    beta: Floats
+    log_rates: Floats
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """Each row's weighted event, and its weighted expected events by interval. At the truth they balance."""
+
+    centred: Floats
+    """Covariates less their group's centre."""
+    interval: Ints
+    observed: Floats
+    expected: Floats
+
+
+def follow(rows: Rows, frame: Frame, hazard: Hazard) -> FollowUp:
+    """Bound each patient's contribution without biasing it.
+
+    Outlying covariates get less weight, and a patient is censored once their expected events would take their score
+    past the bound. Both are known before the event that they affect, so the score remains a martingale. Clipping the
+    finished vector would not be: it cuts events more than survivors.
+    """
+    bounds, group, interval = frame.bounds, frame.group_of(rows), frame.interval_of(rows.stop)
+    centred = frame.axes.place(rows.x)
+    centred -= frame.centres[group]
+    products = exact_product(centred, np.column_stack([hazard.beta, -2 * frame.drift.T]))
+    squares = products[:, 1:] + squared_norms(frame.drift)
+    squares += squared_norms(centred)[:, None]
+    lengths = np.sqrt(squares + bounds.intercept**2)
+    weights = np.minimum(bounds.reach / lengths, bounds.leverage / np.maximum(squares, bounds.leverage))
+
+    expected = frame.exposure(rows)
+    expected *= np.exp(hazard.log_rates)[group]
+    followed = rows.earlier(rows.event) < bounds.events
+    expected *= (followed * np.exp(np.minimum(products[:, 0] + rows.offset, 100)))[:, None]
+    expected *= weights
+    observed = rows.event * followed * weights[np.arange(len(rows)), interval]
+
+    travelled = np.einsum("ij,ij->i", expected, lengths)
+    allowed = bounds.reach * bounds.events - rows.earlier(travelled)
+    censored = np.flatnonzero(travelled > allowed)
+    observed[censored] = 0
+    path = np.minimum(np.cumsum(expected[censored] * lengths[censored], axis=1), allowed[censored, None])
+    expected[censored] = np.diff(np.maximum(path, 0), axis=1, prepend=0) / lengths[censored]
+    return FollowUp(centred, interval, observed, expected)
