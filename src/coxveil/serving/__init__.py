@@ -1,0 +1,1 @@
+"""Running services as long-lived processes."""
