@@ -30,7 +30,7 @@ class CoxOptions(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     concordance: bool = False
     """Harrell's C, over pairs within a site and stratum."""
     zph: Transform | None = None
-    """Test proportional hazards against this function of time. `km` and `rank` need a `pooled` fit."""
+    """Test proportional hazards against this function of time. `km` and `rank` open counts on the time grid."""
     nested: tuple[str, ...] = ()
     """Smaller models to test against, such as `~ age + sex`. Each is fitted to the rows of the full model."""
     profiles: tuple[Profile, ...] = ()

@@ -1,0 +1,55 @@
+"""Symmetric matrices whose columns differ widely in scale, and may depend on one another."""
+
+import numpy as np
+
+from coxveil_core.arrays import Floats, Ints
+
+ALIASED = 1e-11
+"""A column is aliased when those before it explain all but this share of it."""
+
+
+def upper(matrix: Floats) -> Floats:
+    return matrix[np.triu_indices(len(matrix))]
+
+
+def symmetric(triangle: Floats, size: int) -> Floats:
+    """The inverse of `upper`."""
+    matrix, (rows, columns) = np.empty((size, size)), np.triu_indices(size)
+    matrix[rows, columns] = matrix[columns, rows] = triangle
+    return matrix
+
+
+def independent(matrix: Floats, scales: Floats, candidates: Ints) -> Ints:
+    """The candidates that earlier ones do not explain, as in R. `scales` is the size of each diagonal entry's terms."""
+    candidates = candidates[scales[candidates] > 0]
+    roots = np.sqrt(scales[candidates])
+    rest = matrix[np.ix_(candidates, candidates)] / np.outer(roots, roots)
+    kept = np.zeros(len(candidates), bool)
+    for column in range(len(candidates)):
+        pivot, later = rest[column, column], slice(column + 1, None)
+        if pivot > ALIASED:
+            kept[column] = True
+            rest[later, later] -= np.outer(rest[later, column] / pivot, rest[column, later])
+    return candidates[kept]
+
+
+def invert(matrix: Floats, scales: Floats, columns: Ints) -> tuple[Floats, float]:
+    """The inverse on these columns, zero elsewhere, and the least share of a column that is its own.
+
+    Raises `numpy.linalg.LinAlgError` unless the matrix is positive definite on them.
+    """
+    if not (scales[columns] > 0).all():
+        raise np.linalg.LinAlgError("a column has no variance")
+    block, roots = np.ix_(columns, columns), np.sqrt(scales[columns])
+    factor = np.linalg.cholesky(matrix[block] / np.outer(roots, roots))
+    half = np.linalg.inv(factor) / roots
+    inverse = np.zeros_like(matrix)
+    inverse[block] = half.T @ half
+    return inverse, float(factor.diagonal().min(initial=1.0)) ** 2
+
+
+def quadratic_form(vector: Floats, matrix: Floats) -> float:
+    """vᵀM⁻¹v, over the columns of M that are not aliased."""
+    scales = matrix.diagonal()
+    inverse, _ = invert(matrix, scales, independent(matrix, scales, np.arange(len(vector))))
+    return float(vector @ inverse @ vector)

@@ -1,0 +1,127 @@
+"""A site's rows, sorted and centred once for all the rounds of a job."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from coxveil_core.analyses.time_grid import TimeGrid
+from coxveil_core.arrays import Bools, Floats, Ints
+from coxveil_core.study.design import Design
+
+NEAR_TIE = 2.0**-26
+"""Times this close, absolutely or relative to their mean, are one time. It is the tolerance of R's `aeqSurv`."""
+_CHUNK_VALUES = 2**15
+_COPY_BYTES = 2**26
+_CENTRE_SAMPLE = 101
+Vector = TypeVar("Vector", Floats, Ints)
+
+
+@dataclass(frozen=True)
+class Stratum:
+    """The rows of one of the model's strata, latest `stop` first.
+
+    `centre` has been taken off the columns of `x` and, with its last entry, off the offset.
+    """
+
+    index: int
+    centre: Floats
+    x: Floats
+    offset: Floats | None
+    weights: Floats | None
+    start: Floats | None
+    stop: Floats
+    event: Bools
+    cluster: Ints | None
+
+    def predictor(self, beta: Floats) -> Floats:
+        """The linear predictor. Given several β as rows, it has a row for each."""
+        eta: Floats = beta @ self.x.T
+        if self.offset is not None:
+            eta += self.offset
+        return eta
+
+    def around(self, centre: Floats) -> "Stratum":
+        """A copy with another centre."""
+        move = self.centre - centre
+        offset = None if self.offset is None else self.offset + move[-1]
+        return replace(self, centre=centre, x=self.x + move[:-1], offset=offset)
+
+    def event_times(self) -> Floats:
+        """Latest first."""
+        times = self.stop[self.event]
+        return np.asarray(times[np.diff(times, prepend=np.inf) != 0])
+
+
+def chunks(rows: int, columns: int) -> Iterator[slice]:
+    """Runs of rows that fit the processor's cache."""
+    size = max(512, _CHUNK_VALUES // max(columns, 1))
+    return (slice(first, min(first + size, rows)) for first in range(0, rows, size))
+
+
+def stratify(design: Design, grid: TimeGrid | None = None, *, by_patient: bool = False) -> list[Stratum]:
+    """The strata that have rows. This takes over `design.x`, which it reorders in place.
+
+    Times move onto the `grid` if there is one. `by_patient` makes patients the clusters of a model that has none.
+    """
+    order = np.argsort(-design.stop)
+    sizes = np.bincount(design.stratum)
+    if np.count_nonzero(sizes) > 1:
+        order = order[np.argsort(design.stratum[order], kind="stable")]
+    start, stop, event = _at(design.start, order), design.stop[order], design.event[order]
+    if grid is None:
+        start, stop = _merge_near_ties(start, stop)
+    else:
+        start, stop = None if start is None else grid.times(grid.index(start)), grid.times(grid.index(stop))
+    if start is not None:
+        # A row whose interval has shrunk to nothing is still at risk of its own event.
+        start = np.where(event & (start >= stop), np.nextafter(stop, -np.inf), start)
+    x, offset, weights = _reordered(design.x, order), _at(design.offset, order), _at(design.weights, order)
+    cluster = _at(design.patient if by_patient and design.cluster is None else design.cluster, order)
+    strata, ends = [], np.cumsum(sizes)
+    for index in np.flatnonzero(sizes).tolist():
+        rows = slice(ends[index] - sizes[index], ends[index])
+        centre = np.append(_centre(x[rows]), 0.0 if offset is None else _centre(offset[rows]))
+        vectors = _at(offset, rows), _at(weights, rows), _at(start, rows)
+        strata.append(Stratum(index, centre, x[rows], *vectors, stop[rows], event[rows], _at(cluster, rows)))
+    return strata
+
+
+def _at(values: Vector | None, rows: Ints | slice) -> Vector | None:
+    return None if values is None else values[rows]
+
+
+def _centre(values: Floats) -> Floats:
+    """Subtract a middling value of each column. Unlike a mean, it ignores outliers and zeroes a constant exactly."""
+    sample = np.sort(values[:: len(values) // _CENTRE_SAMPLE + 1], axis=0)
+    middle: Floats = sample[len(sample) // 2].copy()
+    values -= middle
+    return middle
+
+
+def _reordered(x: Floats, order: Ints) -> Floats:
+    """A large matrix moves a few columns at a time, so that it never exists twice."""
+    if x.nbytes <= _COPY_BYTES:
+        return x.take(order, axis=0)
+    width = -(-x.shape[1] // 3)
+    for first in range(0, x.shape[1], width):
+        columns = x[:, first : first + width]
+        records = columns.view(f"V{columns.shape[1] * x.itemsize}")[:, 0]
+        records[:] = records[order]
+    return x
+
+
+def _merge_near_ties(start: Floats | None, stop: Floats) -> tuple[Floats | None, Floats]:
+    times = np.sort(stop if start is None else np.concatenate([start, stop]))
+    times = times[np.diff(times, prepend=-np.inf) > 0]
+    if len(times) < 2:
+        return start, stop
+    cuts = times[np.diff(times, prepend=-np.inf) > NEAR_TIE * max(1.0, float(np.abs(times).mean()))]
+    if len(cuts) == len(times):
+        return start, stop
+
+    def merged(values: Floats) -> Floats:
+        return cuts[np.searchsorted(cuts, values, "right") - 1]
+
+    return None if start is None else merged(start), merged(stop)

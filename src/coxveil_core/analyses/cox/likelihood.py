@@ -1,0 +1,132 @@
+"""The partial likelihood of a site whose strata each have a baseline of their own."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from coxveil_core.analyses.cox.algebra import symmetric, upper
+from coxveil_core.analyses.cox.cohort import Stratum, chunks, stratify
+from coxveil_core.analyses.cox.hazard import Baseline, Events, Hazard, scaled
+from coxveil_core.analyses.cox.options import Ties
+from coxveil_core.analyses.cox.risk_sets import RUNNING_SPAN, Risks, RiskSets
+from coxveil_core.arrays import Floats
+from coxveil_core.study.design import Design
+
+_BATCH_VALUES = 2**17
+
+
+@dataclass
+class Derivatives:
+    """`weight` is that of all events. `squares` is the information's diagonal before risk-set means come off."""
+
+    loglik: float
+    weight: float
+    score: Floats
+    squares: Floats
+    information: Floats
+
+    @classmethod
+    def zero(cls, terms: int) -> "Derivatives":
+        return cls(0.0, 0.0, np.zeros(terms), np.zeros(terms), np.zeros((terms, terms)))
+
+    @classmethod
+    def of(cls, vector: Floats, terms: int) -> "Derivatives":
+        score, squares, triangle = np.split(vector[2:], [terms, 2 * terms])
+        return cls(float(vector[0]), float(vector[1]), score, squares, symmetric(triangle, terms))
+
+    def vector(self) -> Floats:
+        return np.concatenate([[self.loglik, self.weight], self.score, self.squares, upper(self.information)])
+
+    @classmethod
+    def bounds(cls, loglik: float, weight: float, squares: Floats) -> "Derivatives":
+        """The size that each entry can reach beside these, by the Cauchy–Schwarz inequality."""
+        roots = np.sqrt(np.abs(squares))
+        return cls(abs(loglik) + weight, weight, roots * weight**0.5, roots**2, np.outer(roots, roots))
+
+    def add_rows(self, risks: Risks, jump: Floats, spared: Floats, observed: Floats) -> None:
+        """Add what is a sum over rows once the hazard is known. `observed` is the weight of each event."""
+        x, events = risks.sets.stratum.x, risks.sets.event_rows
+        expected = risks.faced(jump, spared)
+        residuals = -expected
+        residuals[events] += observed
+        second = np.zeros_like(self.information)
+        for rows in chunks(*x.shape):
+            self.score += residuals[rows] @ x[rows]
+            second += scaled(x[rows], expected[rows]).T @ x[rows]
+        self.weight += float(observed.sum())
+        self.squares += second.diagonal()
+        self.information += second
+
+
+class Likelihood:
+    """Sorts once, and then evaluates at any β."""
+
+    def __init__(self, strata: Iterable[Stratum], terms: int, ties: Ties) -> None:
+        self.terms = terms
+        tied = None if ties == "efron" else np.empty(0, np.int64)
+        sets = (RiskSets(stratum, stratum.event_times(), tied) for stratum in strata if stratum.event.any())
+        self._parts = [(part, part.events()) for part in sets]
+
+    @classmethod
+    def of(cls, design: Design, ties: Ties = "efron") -> "Likelihood":
+        """This takes over `design.x`."""
+        return cls(stratify(design), design.x.shape[1], ties)
+
+    def logliks(self, betas: Floats) -> Floats:
+        """The log-likelihood alone, at each row of `betas`."""
+        logliks = np.zeros(len(betas))
+        for sets, events in self._parts:
+            size = max(1, _BATCH_VALUES // len(sets.stratum.stop))
+            for first in range(0, len(betas), size):
+                batch = betas[first : first + size]
+                values = np.full(len(batch), np.nan) if sets.last is not None else _batch_logliks(sets, events, batch)
+                for index in np.flatnonzero(np.isnan(values)):
+                    values[index] = _loglik(sets.at(batch[index]), events)
+                logliks[first : first + size] += values
+        return logliks
+
+    def derivatives(self, beta: Floats, factor: Callable[[Floats], Floats] | None = None) -> Derivatives:
+        """With a `factor`, each event's terms in the score and information are multiplied by that function of time."""
+        total = Derivatives.zero(self.terms)
+        for sets, events in self._parts:
+            risks, observed = sets.at(beta), sets.event_weights
+            total.loglik += _loglik(risks, events)
+            hazard = Hazard.of(events, risks.total, risks.dying)
+            if factor is not None:
+                factors = factor(sets.stratum.event_times())
+                hazard, observed = hazard.times(factors), observed * factors[sets.when]
+            total.add_rows(risks, hazard.jump, hazard.spared, observed)
+            dying = risks.dying_sums()
+            for times, sums in risks.sums():
+                total.information -= hazard.outer_means(times, sums, dying)
+        return total
+
+    def baselines(self, beta: Floats) -> Iterator[tuple[Risks, Baseline]]:
+        """One for each stratum that has events."""
+        for sets, events in self._parts:
+            risks = sets.at(beta)
+            yield risks, Baseline(events, risks.shift, risks.total, risks.dying, risks.all_sums(), risks.dying_sums())
+
+
+def log_numerators(risks: Risks) -> float:
+    """Σ w·(η − shift) over the events."""
+    sets = risks.sets
+    return float(((risks.eta[sets.event_rows] - risks.shift[sets.when]) * sets.event_weights).sum())
+
+
+def _loglik(risks: Risks, events: Events) -> float:
+    return log_numerators(risks) - float(events.log_denominators(risks.total, risks.dying))
+
+
+def _batch_logliks(sets: RiskSets, events: Events, betas: Floats) -> Floats:
+    """Many β at once, for rows without start times. It is NaN where the predictors cannot share one scale."""
+    rows, weights = slice(sets.ends[-1]), sets.stratum.weights
+    eta = sets.stratum.predictor(betas)[:, rows]
+    eta -= eta.max(axis=1, keepdims=True)
+    wide = eta.min(axis=1) < -RUNNING_SPAN
+    eta[wide] = 0.0
+    risk = np.exp(eta) if weights is None else np.exp(eta) * weights[rows]
+    total = np.cumsum(risk, axis=1)[:, sets.ends - 1]
+    dying = np.add.reduceat(risk[:, sets.tied_rows], events.tied_first, axis=1)
+    return np.where(wide, np.nan, eta[:, sets.event_rows] @ sets.event_weights - events.log_denominators(total, dying))

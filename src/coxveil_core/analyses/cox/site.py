@@ -1,0 +1,54 @@
+"""What a site holds for the length of a job."""
+
+from functools import cached_property
+
+import numpy as np
+
+from coxveil_core.analyses.analysis import Scope
+from coxveil_core.analyses.cox.cohort import stratify
+from coxveil_core.analyses.cox.likelihood import Likelihood
+from coxveil_core.analyses.cox.options import CoxOptions
+from coxveil_core.analyses.time_grid import TimeGrid
+from coxveil_core.study.model import Model, ModelSpec, parse_model
+from coxveil_core.study.table import Table
+
+
+def model_of(scope: Scope, options: CoxOptions) -> Model:
+    return parse_model(ModelSpec(options.formula, options.weights, options.where), scope.dictionary)
+
+
+def uses_grid(options: CoxOptions) -> bool:
+    """Whether the job opens sums for each point of the study's time grid."""
+    return options.pooled or options.zph in ("km", "rank")
+
+
+def clusters_by_patient(model: Model, options: CoxOptions) -> bool:
+    """R will not take start–stop rows as independent when asked for robust errors. It wants an id, and so do we."""
+    return options.robust and model.has_start
+
+
+class Site:
+    def __init__(self, table: Table, scope: Scope, options: CoxOptions, position: int) -> None:
+        self.name, self.options = scope.sites[position], options
+        self.model = model_of(scope, options)
+        self.terms, self.grid = len(self.model.terms), TimeGrid(self.model.time)
+        design = self.model.design(table)
+        self.census, self.left_out = design.census(), design.left_out
+        self.rows, self.events = len(design.stop), int(design.event.sum())
+        self.fractional = design.weights is not None and bool((design.weights != np.floor(design.weights)).any())
+        self.off_grid = 0
+        if uses_grid(options):
+            starts = False if design.start is None else self.grid.misses(design.start)
+            self.off_grid = int((self.grid.misses(design.stop) | starts).sum())
+        self.strata = stratify(
+            design, self.grid if options.pooled else None, by_patient=clusters_by_patient(self.model, options)
+        )
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return Likelihood(self.strata, self.terms, self.options.ties)
+
+    @property
+    def clusters(self) -> int:
+        """One more than the highest cluster number, or zero if rows stand alone."""
+        return max((int(part.cluster.max()) + 1 for part in self.strata if part.cluster is not None), default=0)
