@@ -32,8 +32,15 @@ class Design:
     patient: Ints
     patients: int
     left_out: dict[str, int]
+    kept: Bools
+    """Which of the table's rows these are."""
     groupings: Callable[[], Iterable[Ints]]
     """Each row's group, for each way in which the model tells rows apart."""
+
+    @property
+    def rows(self) -> Ints:
+        """The index in the table of each kept row."""
+        return np.flatnonzero(self.kept)
 
     def census(self) -> Census:
         if not self.patients:

@@ -91,6 +91,7 @@ class Model:
             patient=patient,
             patients=patients,
             left_out=dict(zip(LEFT_OUT_REASONS, (-np.diff(survivors)).tolist(), strict=True)),
+            kept=kept,
             groupings=lambda: self._covariates.groupings(values, kept),
         )
 

@@ -1,0 +1,30 @@
+"""The ways in which files say that a value is missing."""
+
+from collections.abc import Sequence
+
+from coxveil_core.study.codes import Code, Codebook, fold
+
+SYMBOLS = frozenset(
+    {"", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "#null!", "\\n"}
+    | {".", "..", "-", "--", "---", "?"}
+)
+WORDS = frozenset({"missing", "unknown", "unk", "not available", "not recorded", "not known"})
+
+
+class Missing:
+    """The usual spellings, and a site's own. "None" may be a treatment, so it counts only among figures."""
+
+    def __init__(self, own: Sequence[Code] = ()) -> None:
+        self._own = Codebook([(code, True) for code in own])
+        self._any_own = bool(own)
+        self.numbers = [float(code) for code in own if not isinstance(code, str | bool)]
+
+    def stated(self, text: str) -> bool:
+        return self._any_own and bool(self._own.find(text))
+
+    def among_words(self, text: str) -> bool:
+        folded = fold(text)
+        return folded in SYMBOLS or folded in WORDS or self.stated(text)
+
+    def among_figures(self, text: str) -> bool:
+        return self.among_words(text) or fold(text) == "none"
