@@ -1,4 +1,4 @@
-"""A key holder's metrics: what it helped to open, and the sites' spending as its own copies of their receipts give it."""
+"""A key holder's metrics: what it helped to open, and what its copies of the sites' receipts say."""
 
 from collections.abc import Iterator, Sequence
 
