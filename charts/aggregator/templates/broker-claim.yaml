@@ -1,0 +1,3 @@
+{{- if .Values.broker.enabled }}
+{{ include "coxveil.claim" (list . (printf "%s-broker" (include "coxveil.name" .)) .Values.broker.persistence) }}
+{{- end }}

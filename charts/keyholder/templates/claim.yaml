@@ -1,0 +1,1 @@
+{{ include "coxveil.claim" (list . (include "coxveil.name" .) .Values.persistence) }}

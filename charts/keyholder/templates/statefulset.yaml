@@ -1,0 +1,1 @@
+{{ include "coxveil.statefulSet" (dict "context" .) }}
