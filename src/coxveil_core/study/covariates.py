@@ -42,7 +42,7 @@ class _Part:
     def rows(self, evaluated: Values) -> Floats | Bools:
         values = evaluated[self.variable.label]
         if isinstance(self.variable, Factor):
-            return np.equal(values, np.arange(self.first, len(self.variable.levels))[:, None])
+            return np.asarray(values == np.arange(self.first, len(self.variable.levels))[:, None])
         return values
 
 
@@ -161,7 +161,7 @@ class Covariates:
 
 
 def _cross(first: Ints, second: Ints) -> Ints:
-    return first * (second.max() + 1) + second
+    return first * (int(second.max()) + 1) + second
 
 
 def _reordered(order: list[str], terms: list[Term]) -> list[str]:

@@ -3,6 +3,7 @@
 Plain values are typed as in JSON, so `no` and `010` stay text and `1e-5` is a number. Keys are always text.
 """
 
+import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -77,14 +78,27 @@ def parse_yaml(text: str, kind: type[T], source: str) -> T:
 def dump_yaml(value: object) -> str:
     """Text that `parse_yaml` and other YAML readers both read back as `value`."""
     plain = msgspec.json.decode(msgspec.json.encode(value))
-    return yaml.dump(plain, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
+    root = _Dumper(io.StringIO(), sort_keys=False, default_flow_style=None).represent_data(plain)
+    _lay_out(root)
+    return str(yaml.serialize(root, Dumper=_Dumper, allow_unicode=True, width=120))
+
+
+def _lay_out(node: yaml.Node) -> None:
+    """A key to a line, except that a mapping with a `type`, such as a column, takes one line in all."""
+    if isinstance(node, yaml.MappingNode):
+        node.flow_style = any(key.value == "type" and isinstance(value, yaml.ScalarNode) for key, value in node.value)
+        for _, value in node.value:
+            _lay_out(value)
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _lay_out(item)
 
 
 class _Dumper(yaml.SafeDumper):
     """Also quotes the text that only our reader would take for a number."""
 
 
-_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", _NUMBER, list("+-.0123456789"))  # type: ignore[no-untyped-call]
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", _NUMBER, list("+-.0123456789"))
 
 
 def _check_size(size: int, source: str) -> None:

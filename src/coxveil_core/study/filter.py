@@ -22,7 +22,7 @@ class Filter:
         """The rows where the condition is true, and not false or unknown. No value makes it raise."""
         with np.errstate(all="ignore"):
             truth = self._condition.evaluate(table.columns)
-        return np.equal(truth, 1, out=np.empty(table.rows, dtype=np.bool_))
+        return np.full(table.rows, truth == 1, dtype=np.bool_)
 
 
 def parse_filter(text: str, dictionary: Dictionary) -> Filter:

@@ -43,7 +43,7 @@ class NaturalSpline:
 def _b_splines(knots: Floats, x: Floats, derivative: int) -> Floats:
     """A derivative of the cubic B-splines, by de Boor's recursion. The last knot belongs to the interval before it."""
     interval = np.minimum(np.searchsorted(knots, x, side="right") - 1, len(knots) - 5)
-    values = np.eye(len(knots) - 1)[interval]
+    values: Floats = np.eye(len(knots) - 1)[interval]
     for degree in (1, 2, 3):
         spans = knots[degree:] - knots[:-degree]
         scaled = np.divide(values, spans, out=np.zeros_like(values), where=spans > 0)

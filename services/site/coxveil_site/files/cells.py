@@ -7,13 +7,16 @@ conversions import pandas, which takes longer than reading a small file.
 from collections.abc import Sequence
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from coxveil_core.arrays import Bools, Floats, Ints
+
+_Scalar = TypeVar("_Scalar", bound=np.generic)
 
 
 class Cells:
@@ -57,7 +60,8 @@ class Cells:
     @cached_property
     def _text(self) -> Any:
         text = self._array.cast(pa.large_string())
-        text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+        if isinstance(text, pa.ChunkedArray):
+            text = text.combine_chunks() if text.num_chunks else pa.nulls(0, pa.large_string())
         return pc.utf8_trim_whitespace(text.fill_null("") if text.null_count else text)
 
     def where(self, rows: Bools) -> "Cells":
@@ -77,10 +81,10 @@ class Cells:
     def blank(self) -> Bools:
         if self.typed is not None and not np.isnan(self.typed).any():
             return np.zeros(len(self), dtype=np.bool_)
-        return np.equal(_to_numpy(pc.binary_length(self._text), np.int64), 0)
+        return ~_to_numpy(pc.binary_length(self._text), np.int64).astype(np.bool_)
 
     def matches(self, pattern: str) -> Bools:
-        return np.not_equal(_to_numpy(pc.match_substring_regex(self._text, pattern).cast(pa.uint8()), np.uint8), 0)
+        return _to_numpy(pc.match_substring_regex(self._text, pattern).cast(pa.uint8()), np.bool_)
 
     def mentions(self, character: str) -> bool:
         """Whether any cell may hold this ASCII character."""
@@ -99,5 +103,5 @@ def cell_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _to_numpy(array: Any, kind: type) -> Any:
+def _to_numpy(array: Any, kind: type[_Scalar]) -> NDArray[_Scalar]:
     return np.frombuffer(array.buffers()[1] or b"", kind)[array.offset : array.offset + len(array)]

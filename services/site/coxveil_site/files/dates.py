@@ -30,8 +30,8 @@ def read_dates(sheet: Sheet, columns: Mapping[str, tuple[Cells, Missing]], style
         readings[order] = {}
         for name, (texts, index) in distinct.items():
             missing = columns[name][1]
-            days = [np.nan if missing.among_figures(text) else parse_date(text, order) or -1 for text in texts]
-            readings[order][name] = np.array(days, dtype=np.float64)[index]
+            parsed = [np.nan if missing.among_figures(text) else parse_date(text, order) or -1 for text in texts]
+            readings[order][name] = np.array(parsed, dtype=np.float64)[index]
     faults = {order: sum(np.count_nonzero(days < 0) for days in read.values()) for order, read in readings.items()}
     best, *rivals = (readings[order] for order, count in faults.items() if count == min(faults.values()))
     for name, days in best.items():

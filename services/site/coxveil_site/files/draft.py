@@ -1,0 +1,30 @@
+"""A first version of a study's dictionary, proposed from a sample."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from coxveil_core.study.dictionary import Category, Column, Number, Time
+from coxveil_site.files.inference import Sample, rounded_up
+
+_ROWS_PER_LEVEL = 2
+
+
+def draft_dictionary(paths: Iterable[Path], formula: str | None = None) -> tuple[dict[str, Column], list[str]]:
+    """The proposed columns, with round ranges, and the names of those left out."""
+    sample = Sample(paths, formula)
+    columns, left_out = {}, list(sample.left_out)
+    for name, column in sample.dictionary.items():
+        values = sample.values.get(name, np.empty(0))
+        values = values[np.isfinite(values)]
+        if isinstance(column, Category) and len(column.levels) > max(2, len(values) / _ROWS_PER_LEVEL):
+            left_out.append(name)  # Names, dates and notes must not end up in a public file as levels.
+        elif isinstance(column, Number) and len(values):
+            low, high = -rounded_up(-float(values.min()), 1) + 0.0, rounded_up(float(values.max()), 1)
+            columns[name] = Number((low, high) if -np.inf < low < high < np.inf else None)
+        elif isinstance(column, Time):
+            columns[name] = Time(rounded_up(column.max, 1), column.resolution)
+        else:
+            columns[name] = column
+    return columns, left_out
