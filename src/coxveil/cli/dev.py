@@ -37,8 +37,8 @@ def dev() -> None:
 @click.option("--threshold", type=int, default=Plan.threshold, help="How many key holders open a sum.")
 @click.option("--sites-hold-keys", is_flag=True, help="Run the key holders in the sites' processes.")
 @click.option("--selector", is_flag=True, help="Make the first key holder the selector.")
-@click.option("--epsilon", type=click.FloatRange(0, min_open=True), default=Plan.epsilon, help="Each site's budget.")
-@click.option("--delta", type=click.FloatRange(0, 1, min_open=True, max_open=True), default=Plan.delta)
+@click.option("--epsilon", type=float, default=Plan.epsilon, help="Each site's budget.")
+@click.option("--delta", type=float, default=Plan.delta)
 @click.option("--allow-unprotected", is_flag=True, help="Allow exact analyses, which carry no privacy guarantee.")
 @click.option("--data-folder", type=click.Path(path_type=Path), help="Where the services will see the sites' files.")
 def init(folder: Path, **plan: Any) -> None:

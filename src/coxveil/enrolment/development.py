@@ -12,6 +12,7 @@ from coxveil.enrolment.files import write_public
 from coxveil.enrolment.home import Home
 from coxveil.enrolment.policy_template import policy_text
 from coxveil_core.errors import InputError
+from coxveil_core.privacy import zcdp
 from coxveil_core.study.documents import load_yaml
 from coxveil_core.study.loading import load_study
 from coxveil_core.study.study import Role, Study
@@ -69,6 +70,8 @@ class DevelopmentFederation:
 
         if self.path.exists() and any(self.path.iterdir()):
             raise InputError(f"{self.path} is not empty, and may hold ledgers and keys. Name another folder.")
+        zcdp.require_epsilon(plan.epsilon)
+        zcdp.require_delta(plan.delta)
         files = site_files(plan.sites)
         draft, holders = _draft(plan, list(files.values())), _holders(plan, list(files))
         roles: list[tuple[str, Role]] = [(AGGREGATOR, "aggregator"), (ANALYST, "analyst")]

@@ -26,7 +26,7 @@ def find_rabbitmq() -> Path | None:
         return server
     on_path = shutil.which("rabbitmq-server")
     # Debian's and Fedora's scripts on PATH switch to the system's user, and drop the environment.
-    if on_path and Path(on_path).resolve().parent not in (Path("/usr/sbin"), Path("/usr/bin")):
+    if on_path and Path(on_path).parent.resolve() not in (Path("/usr/sbin"), Path("/usr/bin")):
         return Path(on_path)
     return server_in(Path("/usr/lib/rabbitmq"))
 
