@@ -103,7 +103,13 @@ class Analyst:
         """Return the job's id once the aggregator has stored the job."""
         job = self.draft(analysis, options, epsilon=epsilon, delta=delta, rho=rho, deadline=deadline)
         # Giving up sooner would leave a job in the aggregator's queue that might still run, and spend.
-        self._first(job, job.id, JobNews, deadline)
+        try:
+            self._first(job, job.id, JobNews, deadline)
+        except KeyboardInterrupt:
+            cancel = envelope.sign(self.identity, self.study, m.Inquiry(job.id, "cancel", job.id))
+            with suppress(TransportError):
+                self._mailbox.send(self.study.roster.aggregator, cancel)
+            raise
         return job.id
 
     def follow(self, job: str, progress: Progress | None = None) -> Outcome:

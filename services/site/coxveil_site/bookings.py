@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from coxveil_core import limits
@@ -170,4 +170,4 @@ class Bookings:
 
     def _select(self, condition: str, *arguments: object) -> list[Booking]:
         rows = self._db.rows(f"SELECT * FROM jobs WHERE {condition}", *arguments)
-        return [Booking(*[*row[:8], unpack(row[8], Totals), *row[9:]]) for row in rows]
+        return [replace(Booking(*row), spent=unpack(row[8], Totals)) for row in rows]

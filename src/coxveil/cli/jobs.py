@@ -38,7 +38,7 @@ def list_jobs(home: "Home", study: str | None, json: bool) -> None:
         click.echo(msgspec.json.encode({"jobs": found}).decode())
         return
     fields = [Field(key) for key in ("job", "analysis", "state", "submitted", "rounds")]
-    rows = [[job.id, job.analysis, job.state, in_utc(job.issued), job.rounds] for job in found]
+    rows = [(job.id, job.analysis, job.state, in_utc(job.issued), job.rounds) for job in found]
     click.echo(Listing("", fields, rows, index=4).text() if rows else "You have submitted no job in this study.")
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from coxveil_core import limits
-from coxveil_core.arrays import Floats, Ints
+from coxveil_core.arrays import Floats
 from coxveil_core.crypto.ring import Mould, Words
 from coxveil_core.errors import CoxveilError
 
@@ -68,7 +68,7 @@ class Context:
                 self._context.Enable(feature)
             # This first encoding must run on the thread that built the context, or a later one deadlocks.
             pair = self._context.KeyGen()
-            ciphertext = self._context.Encrypt(pair.publicKey, self._encode(np.zeros(1, np.int64)))
+            ciphertext = self._context.Encrypt(pair.publicKey, self._encode(np.zeros(1)))
             partial = self._context.MultipartyDecryptLead([ciphertext], pair.secretKey)[0]
             degree = self._context.GetRingDimension()
             self._public, self._secret, self._ciphertext, self._partial = (
@@ -88,7 +88,7 @@ class Context:
         assert public[self.ring.polynomial_bytes :] == common.tobytes(), "OpenFHE replaced the common polynomial"
         return secret, public[: self.ring.polynomial_bytes]
 
-    def encrypt(self, key: Words, common: Words, values: Floats | Ints) -> bytes:
+    def encrypt(self, key: Words, common: Words, values: Floats) -> bytes:
         with _openfhe() as fhe:
             ciphertext = self._context.Encrypt(self._load_public(key, common), self._encode(values))
             return self._ciphertext.coefficients(fhe.Serialize(ciphertext, fhe.BINARY))
@@ -117,9 +117,9 @@ class Context:
         with _openfhe() as fhe:
             return fhe.DeserializePublicKeyString(self._public.pour(np.concatenate([key, common])), fhe.BINARY)
 
-    def _encode(self, values: Floats | Ints) -> Any:
+    def _encode(self, values: Floats) -> Any:
         if self._prime is None:
-            return self._context.MakeCKKSPackedPlaintext(values.astype(np.float64).tolist())
+            return self._context.MakeCKKSPackedPlaintext(values.tolist())
         centred = (values.astype(np.int64) + self._prime // 2) % self._prime - self._prime // 2
         return self._context.MakePackedPlaintext(centred.tolist())
 

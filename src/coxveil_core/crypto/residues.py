@@ -20,7 +20,7 @@ def combine(residues: Ints) -> Floats:
         for digit, earlier in zip(digits, primes, strict=False):
             row = (row - digit) * pow(earlier, -1, prime) % prime
         digits.append((row + prime // 2) % prime - prime // 2)
-    total = np.zeros(residues.shape[1])
+    total: Floats = np.zeros(residues.shape[1])
     for digit, prime in reversed(list(zip(digits, primes, strict=True))):
         total = total * prime + digit
     return total

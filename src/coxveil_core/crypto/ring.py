@@ -50,9 +50,10 @@ class Ring:
 
     def add(self, left: Words, right: Words) -> Words:
         """The same bytes as OpenFHE's `EvalAdd`, without deserializing either side."""
-        total = left + right
+        total: Words = left + right
         # Unsigned subtraction wraps to a huge number unless the modulus fits, so the minimum is the reduced sum.
-        return np.minimum(total, total - np.array(self.moduli, np.uint64)[:, None], out=total)
+        np.minimum(total, total - np.array(self.moduli, np.uint64)[:, None], out=total)
+        return total
 
     def sum(self, terms: Iterable[Words]) -> Words:
         total, *rest = terms

@@ -53,7 +53,7 @@ class Shape:
             rows[0, void] = uniform(secrets.token_bytes(32), 2**53, int(void.sum())) / 2**53 * _VOID_SPREAD
         public, common = self.ring.read(key, 1), _common(self.scheme, seed)
         return b"".join(
-            lane.encrypt(public, common, np.concatenate([[1], rows[row, chunk]])) for lane, row, chunk in self._pieces()
+            lane.encrypt(public, common, np.insert(rows[row, chunk].astype(np.float64), 0, 1)) for lane, row, chunk in self._pieces()
         )
 
     def read(self, ciphertexts: bytes) -> Words:

@@ -1,0 +1,233 @@
+"""Whole jobs through the real aggregator, on a network that the test can cut."""
+
+import threading
+import time
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from coxveil.analyst import Analyst
+from coxveil.receipts import outcome_of
+from coxveil_aggregator import run
+from coxveil_aggregator.service import Aggregator
+from coxveil_aggregator.store import JobStore
+from coxveil_core import limits
+from coxveil_core.errors import CoxveilError, InputError, JobError
+from coxveil_core.privacy import zcdp
+from coxveil_core.wire import envelope, memory
+from coxveil_core.wire import messages as m
+from coxveil_site.policy import Allowance
+from tests.support.probe import Options
+from tests.support.stage import ROWS, TRUE_SUM, Cast, policy
+
+EXPECTED = [(TRUE_SUM * round_).tolist() for round_ in (1, 2, 3)]
+
+
+class Socket:
+    """Where a service is plugged in, so that the test can swap it or drop its messages."""
+
+    def __init__(self, federation, name, service):
+        self.federation, self.name, self.service, self.lock = federation, name, service, threading.Lock()
+
+    def handle(self, data):
+        signed = envelope.verify(data, self.federation.study, m.Message)
+        with self.lock:
+            for _ in range(self.federation.copies(self.name, signed.message)):
+                self.service.handle(data)
+
+    def tick(self):
+        with self.lock:
+            self.service.tick()
+
+
+class Federation(Cast):
+    def __init__(self, folder, **settings):
+        super().__init__(folder, **settings)
+        self.copies = lambda receiver, message: 1
+        self.network = memory.MemoryNetwork(self.roster)
+        names = (*self.roster.holders, *ROWS, "hub")
+        self.sockets = {name: Socket(self, name, self.build(name)) for name in names}
+        for name, socket in self.sockets.items():
+            self.network.serve(name, socket)
+        self.ann, self.bob = (Analyst(self.identities[n], self.study, self.network.mailbox(n)) for n in ("ann", "bob"))
+        self.until(lambda: all(socket.service.ready for socket in self.sockets.values()))
+
+    def build(self, name, **changes):
+        if name == "hub":
+            return Aggregator(self.identities[name], self.study, JobStore(self.path(name)), self.network.send)
+        return (self.site if name in ROWS else self.holder)(name, self.network.send, **changes)
+
+    def restart(self, name, **changes):
+        with self.sockets[name].lock:
+            self.sockets[name].service.close()
+            self.sockets[name].service = self.build(name, **changes)
+
+    def unplug(self, *names):
+        self.copies = lambda receiver, message: receiver not in names
+
+    def stall_after_round_one(self, job):
+        self.until(lambda: self.totals("c").queries == 2)
+        assert next(one for one in self.ann.jobs() if one.id == job).rounds == 1
+
+    @staticmethod
+    def until(condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "_FIRST_RETRY_SECONDS", 0.2)
+    monkeypatch.setattr(memory, "TICK_SECONDS", 0.05)
+    started = []
+    yield lambda **settings: started.append(Federation(tmp_path, **settings)) or started[0]
+    started[0].network.close()
+    started[0].sockets["hub"].service.close()
+
+
+def test_an_exact_job_is_right_although_every_message_comes_twice(start):
+    federation = start()
+    federation.copies = lambda receiver, message: 2
+    outcome = federation.ann.run("probe", Options())
+    assert (outcome.result["sums"], outcome.rounds, outcome.privacy) == (EXPECTED, 3, None)
+    assert [(one.queries, one.epsilon_spent) for one in outcome.receipts] == [(3, None)] * 3
+
+
+def test_a_job_runs_on_ckks_after_a_ceremony_of_its_own(start):
+    outcome = start().ann.run("probe", Options(approximate=True))
+    np.testing.assert_allclose(outcome.result["sums"], EXPECTED, atol=1e-7)
+
+
+def test_the_strictest_site_is_charged_the_epsilon_asked_for(start):
+    federation = start(honest_sites="all")
+    federation.restart("b", rules=policy(honest_sites=1))
+    outcome = federation.ann.run("private-probe", Options(), epsilon=1.0)
+    rho = zcdp.rho_of(1.0, 1e-5)
+    assert [federation.totals(site).rho for site in "abc"] == pytest.approx([rho / 3, rho, rho / 3])
+    assert (outcome.privacy.epsilon, outcome.privacy.honest_sites, outcome.privacy.epsilon_alone) == (1.0, 1, 1.0)
+
+
+def test_the_noise_that_arrives_is_the_noise_that_was_charged(start):
+    federation, rho = start(), 0.5
+    sums = federation.ann.run("private-probe", Options(rounds=1, length=3000), rho=rho).result["sums"][0]
+    direction = np.arange(1, 3001)
+    noise = sums - 7 * 100 * direction / np.linalg.norm(direction)
+    # Three sites add noise, and the charge counts on two of them. The margin is seven standard errors.
+    assert np.std(noise) == pytest.approx(100 * (3 / 2) ** 0.5 / (2 * rho) ** 0.5, rel=0.09)
+
+
+def test_a_selection_goes_through_the_selector(start):
+    outcome = start(budget=Allowance(1e6)).ann.run("private-probe", Options(rounds=1, selects=True), rho=1e5)
+    assert outcome.result["sums"] == [[3]]
+
+
+def test_a_job_that_one_site_cannot_afford_spends_nothing_anywhere(start):
+    federation = start()
+    federation.restart("c", rules=policy(budget=Allowance(0.5)))
+    with pytest.raises(JobError, match=r"site c refused.*left for a job of ε = 0.5 .*Nothing was spent"):
+        federation.ann.run("private-probe", Options(), epsilon=1.0)
+    budgets = federation.ann.budget(60)
+    assert [(one.standing.queries, one.rho_reserved) for one in budgets.values()] == [(0, 0)] * 3
+
+
+def test_jobs_at_once_each_get_their_own_answer(start):
+    federation = start()
+    jobs = {federation.ann.submit("probe", Options(rounds=2, length=length)): length for length in range(1, 8)}
+    for job, length in jobs.items():
+        assert federation.ann.follow(job).result["sums"][1] == [56.0 * slot for slot in range(1, length + 1)]
+
+
+def test_a_job_finishes_with_one_holder_away(start):
+    federation = start()
+    federation.unplug("h1")
+    assert federation.ann.run("probe", Options()).result["sums"] == EXPECTED
+    assert [party.name for party in federation.ann.status(1) if not party.online] == ["h1"]
+
+
+@pytest.mark.parametrize(("away", "named"), [(("h1", "h3"), "key holders h1, h3"), (("b",), "site b")])
+def test_a_job_fails_at_its_deadline_and_names_who_is_missing(start, away, named):
+    federation = start()
+    federation.unplug(*away)
+    with pytest.raises(JobError, match=f"deadline passed while it was waiting for the {named}.*Nothing was spent"):
+        federation.ann.run("private-probe", Options(), epsilon=1.0, deadline=2)
+
+
+def lose_round_two(receiver, message):
+    return not (isinstance(message, m.Contribution) and message.terms.round == 2)
+
+
+@pytest.mark.parametrize("restarted", [["hub"], ["a"], ["h1", "h2", "h3"], ["hub", "a", "b", "c", "h1", "h2", "h3"]])
+def test_a_job_resumes_from_its_last_round_and_pays_once(start, restarted):
+    federation = start()
+    federation.copies = lose_round_two
+    job = federation.ann.submit("private-probe", Options(), epsilon=1.0)
+    federation.stall_after_round_one(job)
+    for name in restarted:
+        federation.restart(name)
+    federation.unplug()
+    outcome = federation.ann.follow(job)
+    assert [one.queries for one in outcome.receipts] == [3, 3, 3]
+    assert outcome.receipts[0].epsilon_spent == pytest.approx(1.0)
+
+
+def test_a_cancelled_job_frees_what_it_had_not_spent_even_if_a_site_missed_the_news(start):
+    federation = start()
+    federation.copies = lambda receiver, message: lose_round_two(receiver, message) and not isinstance(message, m.Close)
+    job = federation.ann.submit("private-probe", Options(), rho=0.3)
+    federation.stall_after_round_one(job)
+    assert federation.ann.cancel(job).state == "cancelled"
+    with pytest.raises(JobError, match="cancelled"):
+        federation.ann.follow(job)
+    assert federation.ann.budget(60)["a"].rho_reserved == pytest.approx(0.1)
+    federation.unplug()
+    federation.until(lambda: federation.ann.budget(60)["a"].rho_reserved == 0)
+    assert federation.totals().rho == pytest.approx(0.2)
+
+
+def test_a_result_outlives_a_restart_and_belongs_to_its_analyst(start):
+    federation = start()
+    outcome = federation.ann.run("probe", Options())
+    federation.restart("hub")
+    assert federation.ann.follow(outcome.job) == outcome
+    assert federation.bob.jobs() == ()
+    for attempt in (federation.bob.follow, federation.bob.cancel):
+        with pytest.raises(JobError, match="bob has no job"):
+            attempt(outcome.job)
+    assert federation.sockets["hub"].service.standings()["a"].queries == 3
+
+
+def test_an_analyst_believes_only_the_sites_receipts(start):
+    federation = start()
+    store = federation.sockets["hub"].service._store
+    first, second = (store.news(federation.ann.run("private-probe", Options(), epsilon=e).job) for e in (1.0, 2.0))
+    edited = (first.receipts[0].replace('"honest_sites":2', '"honest_sites":1'), *first.receipts[1:])
+    for changes in (
+        {"receipts": second.receipts},
+        {"receipts": first.receipts[:2]},
+        {"receipts": edited},
+        {"job": second.job},
+    ):
+        with pytest.raises(CoxveilError):
+            outcome_of(
+                replace(first, **changes),
+                first.summary.id,
+                federation.ann.identity.card,
+                federation.study,
+                embedded=False,
+            )
+
+
+def test_limits_refuse_quickly_and_clearly(start, monkeypatch):
+    federation = start()
+    with pytest.raises(JobError, match="ciphertexts, and a message holds"):
+        federation.ann.run("probe", Options(length=200_000))
+    with pytest.raises(InputError, match="deadline"):
+        federation.ann.submit("probe", Options(), deadline=1e9)
+    monkeypatch.setattr(limits, "OPEN_JOBS", 1)
+    federation.unplug("a")
+    federation.ann.submit("probe", Options())
+    with pytest.raises(JobError, match="open jobs"):
+        federation.ann.submit("probe", Options())

@@ -1,0 +1,109 @@
+"""What too few holders, and even all of them, can learn."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from coxveil_core.crypto.residues import PRIMES
+from coxveil_core.errors import RefusalError
+from coxveil_core.privacy.mechanisms import Selection
+from coxveil_core.wire import messages as m
+from coxveil_core.wire.partials import Fusion
+from tests.support.probe import Options, exact_query, private_query
+from tests.support.stage import TRUE_SUM, Stage
+
+UNIFORM_BELOW = 1e-9  # encryption takes no seed, so only a gross departure may fail
+
+
+def opened_with(stage, holders, shape, ciphertexts):
+    sub_keys = {index: key for holder in holders for index, key in stage.keys(holder).sub_keys.items()}
+    return shape.partials(ciphertexts, sub_keys).values()
+
+
+def is_uniform(values, modulus):
+    return stats.kstest(np.asarray(values) / modulus + 0.5, "uniform").pvalue > UNIFORM_BELOW
+
+
+@pytest.mark.parametrize(("holders", "threshold"), [(2, 2), (3, 2), (3, 3), (5, 3)])
+def test_any_t_holders_open_the_sum_and_any_fewer_get_noise(holders, threshold):
+    stage = Stage(holders=holders, threshold=threshold)
+    sent = [one.message for one in stage.contributions(stage.open_job(), 1, exact_query(width=1)).values()]
+    shape = sent[0].terms.shape
+    total = shape.ring.sum(shape.read(one.ciphertexts) for one in sent)
+    for enough in combinations(stage.roster.holders, threshold):
+        assert shape.fuse(opened_with(stage, enough, shape, total), 3)[:4].tolist() == TRUE_SUM.tolist()
+    [(lane, _, _)] = shape._pieces()
+    for few in combinations(stage.roster.holders, threshold - 1):
+        partials = list(opened_with(stage, few, shape, total))
+        with pytest.raises(RefusalError, match="do not open"):
+            shape.fuse(partials, 3)
+        best = shape.ring.sum(shape.ring.read(partial, 1) for partial in partials)
+        if all(0 not in stage.keys(holder).sub_keys for holder in few):
+            best = shape.ring.add(best, total[:1])  # the part of the ciphertext that sub-key 0's partial carries
+        assert is_uniform(lane.decode(best), PRIMES[0])
+
+
+def test_the_whole_key_shows_only_noise_in_one_contribution():
+    stage = Stage()
+    job, views = stage.open_job(), []
+    for round_ in (1, 2):
+        own = stage.contributions(job, round_, exact_query(length=2000, width=1))["a"].message
+        shape = own.terms.shape
+        views.append(shape.fuse(opened_with(stage, stage.roster.holders, shape, shape.read(own.ciphertexts)), 1))
+    assert is_uniform(views[0], PRIMES[0])
+    # The same values were sent twice, so a mask that was used twice would cancel here.
+    assert is_uniform((views[0] - views[1]) % PRIMES[0] - PRIMES[0] / 2, PRIMES[0])
+
+
+def test_partial_decryptions_are_sealed_to_their_recipient():
+    stage = Stage()
+    stage.request(stage.open_job(), 1, exact_query())
+    stage.pump()
+    partial = stage.drain(kind=m.Partial)["h2"].message
+    with pytest.raises(RefusalError, match="not meant for ann"):
+        Fusion(stage.identities["ann"], stage.roster, partial.terms).add("h2", partial)
+    with pytest.raises(RefusalError, match="not meant for"):
+        Fusion(stage.identities["hub"], stage.roster, partial.terms).add("h3", partial)
+
+
+def select(stage, recipient="h1"):
+    job = stage.open_job(1.0, Options(selects=True))
+    stage.request(job, 1, private_query(factor=0.01, mechanism=Selection(1.0, 2.0)), recipient=recipient)
+    return job
+
+
+def test_a_selection_shows_the_aggregator_and_the_broker_only_the_winner():
+    stage = Stage()
+    select(stage)
+    traffic = []
+    while waiting := [name for name in stage.parties if stage.inboxes[name]]:
+        traffic.append(stage.read(stage.inboxes[waiting[0]][0]).message)
+        stage.parties[waiting[0]].handle(stage.inboxes[waiting[0]].pop(0))
+    assert {type(stage.read(data).message) for data in stage.inboxes["hub"]} == {m.Contributed, m.Winner}
+    # Beyond the request, the broker carries only masked ciphertexts, and partials that the aggregator cannot unseal.
+    assert {type(message) for message in traffic} == {m.Request, m.Contribution, m.Partial}
+    for partial in (message for message in traffic if isinstance(message, m.Partial)):
+        for holder in stage.roster.holders:
+            with pytest.raises(RefusalError, match="not meant for hub"):
+                Fusion(stage.identities["hub"], stage.roster, partial.terms).add(holder, partial)
+
+
+def test_the_aggregator_cannot_have_scores_opened_to_itself():
+    stage = Stage()
+    select(stage, recipient="hub")
+    stage.pump()
+    assert stage.refusals() == dict.fromkeys("abc", "recipient")
+
+
+def test_the_selector_draws_once(tmp_path):
+    stage = Stage(tmp_path)
+    job = select(stage)
+    stage.pump()
+    first = stage.drain(kind=m.Winner)["h1"].data
+    stage.restart("h1")
+    for _ in range(5):
+        stage.send("*keyholders", stage.sign("hub", m.Remind(job.message.id, 1)))
+        stage.pump()
+    assert stage.inboxes["hub"] == [first] * 5
