@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from coxveil.api.base import Analyses
 from coxveil.api.cox import CoxAnalyses
@@ -10,6 +11,9 @@ from coxveil.results.base import Result
 from coxveil.results.listing import printable
 from coxveil.results.loading import result_of
 from coxveil_core.study.study import Study
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Federation(
@@ -50,6 +54,18 @@ class Federation(
     def fetch(self, job: str) -> Result:
         """The result of a job that was submitted earlier, waiting for it if need be. It spends nothing."""
         return result_of(self._analyst().follow(job, self.progress))
+
+    def cancel(self, job: str) -> str:
+        """Stop a job, and return its state. The sites free what it had reserved and not yet spent."""
+        return self._analyst().cancel(job).state
+
+    def budget(self) -> "pd.DataFrame":
+        """What each site has spent and has left, by its own signed word."""
+        import pandas as pd
+
+        from coxveil.results.budget import budget_figures
+
+        return pd.DataFrame([budget_figures(*site) for site in self._analyst().budget().items()]).set_index("site")
 
     def close(self) -> None:
         self._sites.close()

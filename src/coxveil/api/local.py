@@ -31,7 +31,7 @@ class Cohort:
 
 
 class LocalSites:
-    """Reads the files and starts the services only when they are needed.
+    """Starts the services only when a job needs them.
 
     Without a study the columns depend on the formula, which alone says which is the time and which the event.
     """
@@ -45,12 +45,17 @@ class LocalSites:
         self._honest_sites = _count_honest(honest_sites, len(self._sources))
         self._say = say
         self._cohort: Cohort | None = None
+        self._formula: str | None = None
         self._embedded: EmbeddedFederation | None = None
+        if study is not None:
+            self.cohort(None)
 
     def cohort(self, formula: str | None) -> Cohort:
         from coxveil_site.files import infer_dictionary, read_table, table_from_frame
 
-        study = self.study or Study(name=self._name, columns=infer_dictionary(list(self._sources.values()), formula))
+        if self._cohort is not None and (self.study is not None or formula == self._formula):
+            return self._cohort
+        study = self.study or Study(name=self._name, columns=infer_dictionary(self._sources, formula))
         if self._cohort is None or self._cohort.study != study:
             self.close()
             if self.study is None:
@@ -62,6 +67,7 @@ class LocalSites:
                 for site, source in self._sources.items()
             }
             self._cohort = Cohort(study, tables, self._honest_sites)
+        self._formula = formula
         return self._cohort
 
     def analyst(self, formula: str | None) -> "Analyst":
@@ -86,10 +92,7 @@ class LocalSites:
 
 
 def _sources(data: SiteData) -> "dict[str, Path | pd.DataFrame]":
-    import re
-
-    from coxveil_core.study.study import PARTY_NAME
-    from coxveil_site.files import site_files
+    from coxveil_site.files import site_files, site_name
 
     if isinstance(data, str | os.PathLike):
         return dict(site_files(Path(data)))
@@ -97,9 +100,10 @@ def _sources(data: SiteData) -> "dict[str, Path | pd.DataFrame]":
         raise InputError("Give a folder with one file for each site, or a mapping from site names to DataFrames.")
     sources: dict[str, Path | pd.DataFrame] = {}
     for label, source in data.items():
-        site = re.sub(r"[^a-z0-9]+", "-", str(label).lower()).strip("-")
-        if not re.match(PARTY_NAME, site) or site in sources:
-            raise InputError(f"{label!r} cannot name a site. Give each its own name, of letters, digits and hyphens.")
+        if (site := site_name(str(label))) in sources:
+            raise InputError(f"Two sites would both be named {site!r}. Give each its own name.")
+        if not isinstance(source, str | os.PathLike) and not hasattr(source, "iloc"):
+            raise InputError(f"The site {site} needs a pandas DataFrame or a file, not a {type(source).__name__}.")
         sources[site] = Path(source) if isinstance(source, str | os.PathLike) else source
     return dict(sorted(sources.items()))
 

@@ -160,7 +160,9 @@ def output_options(*, plot: bool = True) -> Decorator:
 
     def gather(arguments: dict[str, Any]) -> None:
         output = Output(**{name: arguments.pop(name) for name in ("json", *files)})
-        if output.files and click.get_current_context().params.get("detach"):
+        given = click.get_current_context().params
+        _spare_inputs(output, given.get("study"), given.get("local"))
+        if output.files and given.get("detach"):
             flags = ", ".join(output.files)
             raise InputError(f"--detach leaves before there is a result. Give {flags} to `coxveil jobs fetch` instead.")
         arguments["output"] = output
@@ -170,3 +172,11 @@ def output_options(*, plot: bool = True) -> Decorator:
         *(click.option(f"--{name}", type=_PATH, metavar=metavar, help=text) for name, (metavar, text) in files.items()),
     ]
     return lambda command: _with_options(command, options, gather)
+
+
+def _spare_inputs(output: Output, study: str | None, local: Path | None) -> None:
+    for flag, path in output.files.items():
+        if study is not None and path.resolve() == Path(study).resolve():
+            raise InputError(f"{flag} {path} would overwrite the study file. Choose another name.")
+        if local is not None and path.resolve().parent == local.resolve() and flag == "--csv":
+            raise InputError(f"{flag} {path} would be read as a site's file from now on. Choose another folder.")

@@ -1,7 +1,6 @@
 """The methods paragraph: how the data were shared, what was computed, and what that guarantees."""
 
 from collections.abc import Sequence
-from importlib.metadata import version
 
 from coxveil.results.base import Result
 from coxveil.results.listing import plural
@@ -28,10 +27,15 @@ def methods_paragraphs(results: Sequence[Result]) -> list[str]:
 def _setting(outcome: Outcome) -> str:
     if not outcome.receipts:  # a rehearsal, in which no site took part
         return ""
-    sites = plural(len(outcome.sites), "site")
+    sites, software = plural(len(outcome.sites), "site"), f"Coxveil {outcome.version}".strip()
+    if outcome.embedded:
+        where = f"Data from {sites} were analysed on one computer, on which {software} ran every party of a federation."
+    else:
+        where = f"Data from {sites} were analysed with {software}, and patient records stayed at their sites."
+    scheme = "CKKS" if outcome.analysis == "sweep" else "BFV"
     return (
-        f"Data from {sites} were analysed with Coxveil {version('coxveil')}. Each site's sums over its own patients "
-        "were encrypted under threshold homomorphic encryption, and only their totals were decrypted."
+        f"{where} Each site encrypted sums over its own patients under threshold homomorphic encryption ({scheme}), "
+        f"and decryption needed {outcome.threshold} of {len(outcome.holders)} key holders."
     )
 
 

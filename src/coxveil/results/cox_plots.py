@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING
 
-from coxveil.results.cox_tables import baseline_name, hazard_ratio, profile_label
+from coxveil.results.cox_tables import hazard_ratio, profile_labels
 from coxveil.results.figures import COLOURS, MUTED, Plot
 from coxveil.results.listing import decimals, percent, printable
 from coxveil_core.analyses.cox.result import CoxResult
@@ -51,6 +51,7 @@ def forest_plot(coefficients: Sequence[Coefficient], level: float) -> Plot:
 
 def survival_plot(fit: CoxResult, *, stepped: bool) -> Plot:
     """Survival at chosen times is drawn as points, since the curve between them is unknown."""
+    labels, source = profile_labels(fit)
 
     def draw(axes: "Axes") -> None:
         lines = []
@@ -62,12 +63,12 @@ def survival_plot(fit: CoxResult, *, stepped: bool) -> Plot:
             else:
                 lines += axes.plot(curve.time, curve.survival, "o", color=colour)
                 axes.vlines(curve.time, curve.ci_low, curve.ci_high, color=colour)
-        labels = [textwrap.fill(printable(profile_label(curve)), 90) for curve in fit.predictions]
-        axes.legend(lines, labels, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0.3)
+        wrapped = [textwrap.fill(printable(label), 90) for label in labels]
+        axes.legend(lines, wrapped, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0.3)
         axes.set(xlabel="Time", ylabel="Predicted survival", ylim=(0, 1.02))
         axes.set_xlim(left=0)
 
-    caption = f"Predicted survival with pointwise {percent(fit.level)} intervals, from {baseline_name(fit)}."
+    caption = f"Predicted survival with pointwise {percent(fit.level)} intervals, from {source}."
     return Plot(caption, draw, (7.0, 3.8 + 0.22 * len(fit.predictions)))
 
 

@@ -5,8 +5,8 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 from coxveil.results.listing import Cell, Field, Listing, decimals, number, p_value, percent, plural
-from coxveil_core.analyses.cox.options import CoxOptions
-from coxveil_core.analyses.cox.result import Comparison, CoxResult, Prediction, ProportionalHazards
+from coxveil_core.analyses.cox.options import CoxOptions, Profile
+from coxveil_core.analyses.cox.result import Comparison, CoxResult, ProportionalHazards
 from coxveil_core.analyses.inference import ChiSquared
 from coxveil_core.analyses.private_cox.result import PrivateCoxResult
 
@@ -23,8 +23,18 @@ def hazard_ratio(log_ratio: float | None) -> float | None:
         return math.inf
 
 
-def profile_label(prediction: Prediction) -> str:
-    return ", ".join(f"{name} = {value}" for name, value in prediction.profile.items()) or "baseline"
+def profile_labels(fit: CoxResult) -> tuple[list[str], str]:
+    """What sets each profile apart from the others, and a phrase for the baseline and what they all share."""
+    profiles = [curve.profile for curve in fit.predictions]
+    shared = {name: value for name, value in profiles[0].items() if all(p.get(name) == value for p in profiles)}
+    if len(shared) == len(profiles[0]):
+        shared = {}
+    labels = [_settings({name: p[name] for name in p if name not in shared}) or "baseline" for p in profiles]
+    return labels, baseline_name(fit) + (f", at {_settings(shared)}" if shared else "")
+
+
+def _settings(profile: Profile) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in profile.items())
 
 
 def summary(fit: CoxResult | PrivateCoxResult) -> Listing:
@@ -110,16 +120,15 @@ def predictions(fit: CoxResult, *, brief: bool = False) -> Listing:
         Field("cumulative_hazard", "Cum. hazard", chance),
     ]
     rows: list[Sequence[Cell]] = []
-    for curve in fit.predictions:
+    labels, source = profile_labels(fit)
+    for label, curve in zip(labels, fit.predictions, strict=True):
         steps = list(zip(curve.survival, curve.se, curve.ci_low, curve.ci_high, curve.cumulative_hazard, strict=True))
         if brief and len(steps) > 6:
             steps = [(1.0, 0.0, 1.0, 1.0, 0.0), *steps]
-            rows += [
-                (profile_label(curve), t, *steps[bisect_right(curve.time, t)]) for t in _round_times(curve.time[-1])
-            ]
+            rows += [(label, t, *steps[bisect_right(curve.time, t)]) for t in _round_times(curve.time[-1])]
         else:
-            rows += [(profile_label(curve), time, *step) for time, step in zip(curve.time, steps, strict=True)]
-    return Listing("Predicted survival", fields, rows, f"From {baseline_name(fit)}.", index=2)
+            rows += [(label, time, *step) for time, step in zip(curve.time, steps, strict=True)]
+    return Listing("Predicted survival", fields, rows, f"From {source}.", index=2)
 
 
 def baseline_name(fit: CoxResult) -> str:

@@ -4,17 +4,21 @@ from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context
 
 from coxveil.results.listing import Field, Listing, number
-from coxveil_core.analyses.outcome import Outcome
+from coxveil_core.analyses.outcome import Outcome, Privacy
 from coxveil_core.privacy import zcdp
 
 
 def privacy_statement(outcome: Outcome) -> str:
-    privacy, sites = outcome.privacy, len(outcome.sites)
-    if privacy is None:
+    if outcome.privacy is None:
         return (
-            "No guarantee. Each site's contribution was encrypted and only totals were opened, but this result is not "
-            "differentially private: such totals can reveal sites and individual patients."
+            "No guarantee. The sites' sums were encrypted on their way, but this result is not differentially "
+            "private: what was decrypted can reveal sites and individual patients."
         )
+    local = " This was a local run on fresh ledgers, so no budget limits what repeated runs reveal."
+    return _guarantee(outcome.privacy, len(outcome.sites)) + local * outcome.embedded
+
+
+def _guarantee(privacy: Privacy, sites: int) -> str:
     claim = (
         f"Differentially private at ε = {ceiling(privacy.epsilon)}, δ = {privacy.delta:g} "
         f"(ρ = {ceiling(privacy.rho)}), for adding or removing one patient"
@@ -37,8 +41,8 @@ def joint_statement(outcomes: Sequence[Outcome]) -> str:
     rho, delta = sum(privacy.rho for privacy in private), min(privacy.delta for privacy in private)
     return (
         f"Taken as one plan, these {len(private)} results give ε = {ceiling(zcdp.epsilon_of(rho, delta))} at "
-        f"δ = {delta:g} (ρ = {ceiling(rho)}), under the conditions below. Across all jobs, planned or not, "
-        "the guarantee is each site's budget."
+        f"δ = {delta:g} (ρ = {ceiling(rho)}), under the conditions below. Results that are not on this page "
+        "add to that."
     )
 
 
@@ -64,7 +68,7 @@ def receipts(outcome: Outcome) -> Listing:
             receipt.dataset,
             receipt.sequence,
             "void" if receipt.epsilon_spent is None else ceiling(receipt.epsilon_spent),
-            receipt.epsilon_budget,
+            "none" if outcome.embedded else receipt.epsilon_budget,
             receipt.delta,
             receipt.unprotected_releases,
             receipt.digest,
@@ -72,4 +76,6 @@ def receipts(outcome: Outcome) -> Listing:
         for receipt in outcome.receipts
     ]
     note = "Each site's last signed ledger entry for this job. Spending counts every job on the data set so far."
+    if outcome.embedded:
+        note = "Each site's last signed ledger entry for this job. These ledgers and keys ended with the local run."
     return Listing("Receipts", fields, rows, note, index=2)
