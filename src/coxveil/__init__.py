@@ -8,17 +8,29 @@ if TYPE_CHECKING:
     from coxveil.api.federation import Federation as Federation
     from coxveil.results.base import AnalysisWarning as AnalysisWarning
     from coxveil.results.base import Result as Result
+    from coxveil.results.counts import PatientCounts as PatientCounts
     from coxveil.results.cox import CoxFit as CoxFit
+    from coxveil.results.curves import SurvivalCurves as SurvivalCurves
+    from coxveil.results.description import CohortTable as CohortTable
     from coxveil.results.loading import load as load
+    from coxveil.results.selection import Selection as Selection
+    from coxveil_core.analyses.select.bounds import pac_sample_size as pac_sample_size
+    from coxveil_core.analyses.select.exponential import exponential_mechanism as exponential_mechanism
     from coxveil_core.errors import CoxveilError as CoxveilError
 else:
     _HOMES = {
         "AnalysisWarning": "coxveil.results.base",
+        "CohortTable": "coxveil.results.description",
         "CoxFit": "coxveil.results.cox",
         "CoxveilError": "coxveil_core.errors",
         "Federation": "coxveil.api.federation",
+        "PatientCounts": "coxveil.results.counts",
         "Result": "coxveil.results.base",
+        "Selection": "coxveil.results.selection",
+        "SurvivalCurves": "coxveil.results.curves",
+        "exponential_mechanism": "coxveil_core.analyses.select.exponential",
         "load": "coxveil.results.loading",
+        "pac_sample_size": "coxveil_core.analyses.select.bounds",
     }
     __all__ = sorted(_HOMES)
 

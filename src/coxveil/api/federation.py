@@ -5,8 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from coxveil.api.base import Analyses
+from coxveil.api.counts import CountAnalyses
 from coxveil.api.cox import CoxAnalyses
+from coxveil.api.curves import CurveAnalyses
 from coxveil.api.local import HonestSites, LocalSites, PathLike, SiteData
+from coxveil.api.selection import SelectionAnalyses
 from coxveil.results.base import Result
 from coxveil.results.listing import printable
 from coxveil.results.loading import result_of
@@ -18,6 +21,9 @@ if TYPE_CHECKING:
 
 class Federation(
     CoxAnalyses,
+    CurveAnalyses,
+    CountAnalyses,
+    SelectionAnalyses,
     Analyses,
 ):
     """The sites of one study, with a method for each analysis. Make one with `local` or `connect`.

@@ -14,6 +14,14 @@ FORMAT = 1
 _CLASSES = {
     "cox": "cox:CoxFit",
     "private-cox": "cox:CoxFit",
+    "km": "curves:SurvivalCurves",
+    "private-km": "curves:SurvivalCurves",
+    "count": "counts:PatientCounts",
+    "private-count": "counts:PatientCounts",
+    "randomized-count": "counts:PatientCounts",
+    "describe": "description:CohortTable",
+    "private-describe": "description:CohortTable",
+    "select": "selection:Selection",
 }
 
 

@@ -1,0 +1,1 @@
+"""Counts of patients: filters, histograms and batches."""

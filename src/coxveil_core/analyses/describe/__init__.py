@@ -1,0 +1,1 @@
+"""A cohort's Table 1."""

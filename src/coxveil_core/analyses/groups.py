@@ -1,0 +1,137 @@
+"""Public groups of patients: the levels of categories, and numbers cut into intervals."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from coxveil_core.arrays import Bools, Floats, Ints
+from coxveil_core.errors import InputError
+from coxveil_core.study.dictionary import Category, Column, Dictionary, Event, Identifier, Number, Time, find_column
+from coxveil_core.study.table import Table
+
+MISSING = "(missing)"
+MAX_GROUPS = 4096
+Cuts = Mapping[str, Sequence[float]]
+"""For a numeric column, the points that divide it. Each interval includes its upper end, as in R's `cut`."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """One column's groups. A category has no `cuts`."""
+
+    column: str
+    labels: tuple[str, ...]
+    cuts: Floats | None
+
+    def index(self, table: Table) -> Ints:
+        """Each row's group. A missing value comes after the last label."""
+        values = table.columns[self.column]
+        known = values if self.cuts is None else np.searchsorted(self.cuts, values)
+        return np.where(np.isnan(values), len(self.labels), known).astype(np.int64)
+
+
+class Groups:
+    """Every combination of some columns' groups, the last column varying fastest. No columns make one group."""
+
+    def __init__(self, by: Sequence[str], cuts: Cuts, dictionary: Dictionary, *, missing: bool) -> None:
+        """With `missing`, each column has one more group, for rows that lack its value."""
+        if len(set(by)) < len(by):
+            raise InputError("A column is named twice among the groups. Name each once.")
+        for name in cuts.keys() - by:
+            raise InputError(f"There are cut points for {name[:80]!r}, which is not among the grouping columns.")
+        self._splits = [_split(name, cuts.get(name), dictionary) for name in by]
+        self._missing = missing
+        labels = [(*split.labels, f"{split.column}={MISSING}") if missing else split.labels for split in self._splits]
+        if math.prod(map(len, labels)) > MAX_GROUPS:
+            raise InputError(f"That makes more than {MAX_GROUPS:,} groups. Use fewer columns or cut points.")
+        self.labels = tuple(", ".join(parts) or "all" for parts in itertools.product(*labels))
+        self.columns = frozenset(by)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def index(self, table: Table) -> Ints:
+        """Each row's group, or −1 if it has none."""
+        index, lacking = np.zeros(table.rows, np.int64), np.zeros(table.rows, np.bool_)
+        for split in self._splits:
+            part, size = split.index(table), len(split.labels) + self._missing
+            index, lacking = index * size + part, lacking | (part >= size)
+        return np.where(lacking, -1, index)
+
+
+def analysable(name: str, dictionary: Dictionary) -> Column:
+    column = find_column(dictionary, name)
+    if isinstance(column, Identifier):
+        raise InputError(f"{name!r} identifies patients, and cannot be analysed. Choose another column.")
+    return column
+
+
+def level_names(column: Category | Event) -> list[str]:
+    """In the order of a table's codes."""
+    return ["censored", *column.names] if isinstance(column, Event) else list(column.labels)
+
+
+def public_range(column: Column) -> tuple[float, float] | None:
+    if isinstance(column, Time):
+        return 0.0, column.max
+    return column.range if isinstance(column, Number) else None
+
+
+def round_steps(low: float, high: float, most: int, *, least_step: float = 0.0) -> list[float]:
+    """The multiples of 1, 2 or 5 times a power of ten from `low` to `high`, at most `most` steps apart."""
+    rough = max((high - low) / most, least_step)
+    if not 1e-300 < rough < 1e300:
+        return [float(low)]
+    power = math.floor(math.log10(rough))
+    digit = next(digit for digit in (1, 2, 5, 10) if digit * 10.0**power >= rough * (1 - 1e-9))
+    step = digit * 10.0**power
+    multiples = range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
+    return [float(f"{digit * multiple}e{power}") for multiple in multiples]
+
+
+def ordered_points(points: Sequence[float], what: str) -> Floats:
+    if not len(points) or not all(map(math.isfinite, points)):
+        raise InputError(f"{what} must be one or more finite numbers.")
+    return np.unique(np.asarray(points, dtype=np.float64))
+
+
+def patient_of(table: Table) -> Ints:
+    return np.arange(table.rows) if table.patient is None else table.patient
+
+
+def first_rows(table: Table, chosen: Bools) -> tuple[Ints, Ints]:
+    """The patients who have a chosen row, and the first such row of each."""
+    rows = np.flatnonzero(chosen)
+    if table.patient is None:
+        return rows, rows
+    patients, first = np.unique(table.patient[rows], return_index=True)
+    return patients, rows[first]
+
+
+def fewest(counts: Floats | Ints) -> int:
+    """The smallest count that is not zero, for a census."""
+    return int(counts[counts > 0].min()) if counts.any() else 0
+
+
+def _split(name: str, cuts: Sequence[float] | None, dictionary: Dictionary) -> Split:
+    column = analysable(name, dictionary)
+    if isinstance(column, Category | Event):
+        if cuts is not None:
+            raise InputError(f"{name!r} has levels, so it takes no cut points. Leave them out.")
+        return Split(name, tuple(f"{name}={level}" for level in level_names(column)), None)
+    points = ordered_points(_default_cuts(name, column) if cuts is None else cuts, f"The cut points of {name!r}")
+    ends = [f"{point:.12g}" for point in points]
+    between = [f"{low}<{name}<={high}" for low, high in itertools.pairwise(ends)]
+    return Split(name, (f"{name}<={ends[0]}", *between, f"{name}>{ends[-1]}"), points)
+
+
+def _default_cuts(name: str, column: Column) -> list[float]:
+    """Up to ten round intervals. A short range of whole numbers, such as a score's, gives one for each value."""
+    if (span := public_range(column)) is None:
+        raise InputError(f"{name!r} is a number with no range in the study. Give cut points, as in --cut {name}=50,65.")
+    low, high = map(float, span)
+    steps = round_steps(low, high, 10, least_step=float(low.is_integer() and high.is_integer()))
+    return [step for step in steps if step < high and (step > low or high - low <= 10)] or [low]

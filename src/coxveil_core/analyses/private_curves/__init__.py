@@ -1,0 +1,1 @@
+"""Differentially private curves, from a noisy life table."""

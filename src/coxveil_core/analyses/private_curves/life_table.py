@@ -1,0 +1,86 @@
+"""A life table on public intervals, in which each patient has a vector of small norm.
+
+An event counts in its interval. A censoring is shared between the two ends of its interval, in proportion to its
+distance from them, so that the numbers at risk are right on average however censoring is spread. An entry is a
+negative censoring. Those at risk in an interval are the sum of everything after its start.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coxveil_core.analyses.curves.estimator import LifeTable
+from coxveil_core.arrays import Floats, Ints
+
+CLEAR_OF_NOISE = 2.5
+"""A number at risk is used only if it is this many standard deviations of its noise above zero."""
+
+
+@dataclass(frozen=True)
+class Followed:
+    """One spell for each patient, with times as steps of the grid."""
+
+    curve: Ints
+    start: Ints | None
+    stop: Ints
+    cause: Ints
+
+
+def patient_vectors(patients: Followed, cuts: Floats, curves: int, causes: int) -> Floats:
+    """Shape (patients, curves, intervals, 1 + causes). The norm is at most 1, or √2 with delayed entry."""
+    intervals, everyone = len(cuts), np.arange(len(patients.stop))
+    # The first interval's start has a slot for the moment, although no number at risk includes it.
+    vectors = np.zeros((len(everyone), curves, 1 + intervals, 1 + causes))
+
+    def leave(times: Ints, amount: Floats | float) -> None:
+        position = np.interp(times, np.append(0, cuts), np.arange(intervals + 1))
+        before = np.minimum(position.astype(np.int64), intervals - 1)
+        vectors[everyone, patients.curve, before, 0] += amount * (before + 1 - position)
+        vectors[everyone, patients.curve, before + 1, 0] += amount * (position - before)
+
+    failed = (patients.cause > 0) & (patients.stop <= cuts[-1])
+    leave(patients.stop, np.where(failed, 0.0, 1.0))
+    if patients.start is not None:
+        leave(patients.start, -1.0)
+    vectors[
+        failed, patients.curve[failed], 1 + np.searchsorted(cuts, patients.stop[failed]), patients.cause[failed]
+    ] = 1
+    return vectors[:, :, 1:]
+
+
+@dataclass(frozen=True)
+class NoisyTable:
+    """One curve's sum of `patient_vectors`, with independent noise of standard deviation `sd` in each cell."""
+
+    cells: Floats
+    sd: float
+
+    @property
+    def at_risk(self) -> Floats:
+        return np.cumsum(self.cells.sum(axis=1)[::-1])[::-1]
+
+    @property
+    def clear(self) -> slice:
+        """The stretch of intervals around the fullest one in which the patients can be told from the noise."""
+        noise = self.sd * np.sqrt(np.arange(len(self.cells), 0, -1) * self.cells.shape[1])
+        # Half of an interval's events are counted, so that noise in them barely decides whether it is kept.
+        margin = self.at_risk - self.cells[:, 1:].sum(axis=1) / 2 - np.maximum(CLEAR_OF_NOISE * noise, 0.25)
+        fullest, lost = int(np.argmax(margin)), np.flatnonzero(margin <= 0)
+        if margin[fullest] <= 0:
+            return slice(0, 0)
+        return slice(int(lost[lost < fullest].max(initial=-1)) + 1, int(lost[lost > fullest].min(initial=len(noise))))
+
+    def usable(self) -> LifeTable:
+        """The table, with nobody at risk outside the clear stretch."""
+        kept = np.zeros(len(self.cells))
+        kept[self.clear] = 1
+        return LifeTable(self.at_risk * kept, self.cells[:, 1:] * kept[:, None])
+
+    def noise_gradient(self, by_at_risk: Floats, by_events: Floats) -> Floats:
+        """How quantities move with each cell's noise, in standard deviations, one row for each quantity.
+
+        The arguments are their derivatives, of shape (quantities, intervals) and (quantities, intervals, causes).
+        A cell adds to the number at risk in its own interval and in every earlier one.
+        """
+        gradient = np.cumsum(by_at_risk, axis=1)[:, :, None] + np.pad(by_events, ((0, 0), (0, 0), (1, 0)))
+        return np.asarray(self.sd * gradient.reshape(len(gradient), -1), dtype=np.float64)

@@ -1,0 +1,1 @@
+"""Private choices among public candidates."""
