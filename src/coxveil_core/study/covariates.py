@@ -84,12 +84,21 @@ class Covariates:
         self._strata = crossed("", list(factors), list(map(named_levels, factors))) if factors else None
         self.strata = self._strata.levels if self._strata else ("all",)
 
+        # coxph removes cluster(), and strata() unless it interacts, by writing the formula out again. That reorders the
+        # variables, which shows in the names of interactions. Labels are fixed between those two steps.
         terms = [term for term in expansion.terms if not term & (offsets | clusters)]
-        self._terms = self._code(terms, strata, rewritten=bool(clusters))
+        if clusters:
+            self._variables = _as_they_appear(self._variables, terms)
+        variables = self._variables
+        if strata and not any(len(term) > 1 and term & strata for term in terms):
+            terms = [term for term in terms if not term & strata]
+            variables = _as_they_appear(variables, terms)
+        fitted = [index for index, term in enumerate(terms) if len(term) > 1 or not term & strata]
+        self.labels = tuple(":".join(filter(terms[index].__contains__, self._variables)) for index in fitted)
+        self._terms = [_parts(terms[index], variables, terms[:index]) for index in fitted]
         widths = [math.prod(len(part.names) for part in parts) for parts in self._terms]
         if sum(widths) > bounds.COEFFICIENTS:
             raise too_many_terms()
-        self.labels = tuple(":".join(part.variable.label for part in parts) for parts in self._terms)
         self.assign = tuple(index for index, width in enumerate(widths) for _ in range(width))
         # Within a term, the first variable varies fastest.
         self.names = tuple(
@@ -97,27 +106,6 @@ class Covariates:
         )
         hints = (hint for parts in self._terms for hint in product(*(part.ranges for part in parts[::-1])))
         self.ranges = np.array([reduce(intervals.product, hint) for hint in hints], dtype=np.float64).reshape(-1, 2)
-
-    def _code(self, terms: list[Term], strata: set[str], *, rewritten: bool) -> list[list[_Part]]:
-        """coxph removes cluster(), and strata() unless it interacts, by writing the formula out again.
-
-        That puts the variables in a new order, which shows in the names of interactions.
-        """
-        order = list(self._variables)
-        if rewritten:
-            order = _reordered(order, terms)
-        if strata and not any(len(term) > 1 and term & strata for term in terms):
-            terms = [term for term in terms if not term & strata]
-            order = _reordered(order, terms)
-        rank = {label: index for index, label in enumerate(order)}
-        coded = []
-        for index, term in enumerate(terms):
-            if len(term) > 1 or not term & strata:
-                labels = sorted(term, key=rank.__getitem__)
-                coded.append([_Part(self._variables[name], has_margin(term, name, terms[:index])) for name in labels])
-        for part in (part for parts in coded for part in parts if not part.names):
-            raise InputError(f"{quoted(part.variable.label)} has one level, so there is nothing to compare. Drop it.")
-        return coded
 
     def evaluate(self, values: Values, rows: int) -> Coded:
         """Call it with numpy's warnings off."""
@@ -164,8 +152,18 @@ def _cross(first: Ints, second: Ints) -> Ints:
     return first * (int(second.max()) + 1) + second
 
 
-def _reordered(order: list[str], terms: list[Term]) -> list[str]:
-    return list(dict.fromkeys(label for term in terms for label in order if label in term))
+def _as_they_appear(variables: dict[str, Variable], terms: list[Term]) -> dict[str, Variable]:
+    return {label: variables[label] for term in terms for label in filter(term.__contains__, variables)}
+
+
+def _parts(term: Term, variables: dict[str, Variable], earlier: list[Term]) -> list[_Part]:
+    parts = [
+        _Part(variables[label], has_margin(term, label, earlier)) for label in filter(term.__contains__, variables)
+    ]
+    for part in parts:
+        if not part.names:
+            raise InputError(f"{quoted(part.variable.label)} has one level, so there is nothing to compare. Drop it.")
+    return parts
 
 
 def _cluster(expansion: Expansion, clusters: set[str], offsets: set[str]) -> str | None:

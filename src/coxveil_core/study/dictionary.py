@@ -1,6 +1,7 @@
 """The data dictionary: the public description of each column."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
@@ -120,6 +121,8 @@ def check_dictionary(dictionary: Dictionary, source: str) -> None:
     for name in dictionary:
         if not _is_name(name) or "`" in name:
             raise InputError(f"{source}: the column name {quoted(name)} must be {_NAME_RULE}, and hold no backtick.")
+        if not unicodedata.is_normalized("NFC", name):
+            raise InputError(f"{source}: {quoted(name)} has accents stored apart from their letters. Type it again.")
     ids = [name for name, column in dictionary.items() if isinstance(column, Identifier)]
     if len(ids) > 1:
         raise InputError(f"{source}: only one column may have the type id, but {listed(ids)} do. Keep the patient's.")

@@ -171,7 +171,9 @@ class _Parser:
             if not self._takes(")"):
                 raise self._unexpected("`)`")
             return self._branch("group", "", [inner], [])
-        kind, value, _ = self._next
+        kind, value, position = self._next
+        if kind == "sign" and (word := _PLAIN_NAME.match(self._text, position)):
+            kind, value = "name", word[0]  # `OR` is an operator only where one can stand
         if kind in ("sign", "end", "stray") or (kind == "number" and math.isinf(float(value.removesuffix("L")))):
             raise self._unexpected("a column or a value")
         self._at += 1

@@ -62,7 +62,9 @@ class Cells:
         text = self._array.cast(pa.large_string())
         if isinstance(text, pa.ChunkedArray):
             text = text.combine_chunks() if text.num_chunks else pa.nulls(0, pa.large_string())
-        return pc.utf8_trim_whitespace(text.fill_null("") if text.null_count else text)
+        # The text takes the original's place, so that a large file is not held twice.
+        self._array = pc.utf8_trim_whitespace(text.fill_null("") if text.null_count else text)
+        return self._array
 
     def where(self, rows: Bools) -> "Cells":
         if rows.all():

@@ -91,7 +91,7 @@ def _regular_columns(data: bytes, start: int, delimiter: str, width: int) -> lis
             pa.BufferReader(pa.py_buffer(data).slice(start)),
             arrow_csv.ReadOptions(column_names=names, block_size=2**22, use_threads=False),
             arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False, newlines_in_values=b'"' in data),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None

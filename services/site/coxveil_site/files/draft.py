@@ -14,7 +14,8 @@ _ROWS_PER_LEVEL = 2
 def draft_dictionary(paths: Iterable[Path], formula: str | None = None) -> tuple[dict[str, Column], list[str]]:
     """The proposed columns, with round ranges, and the names of those left out."""
     sample = Sample(paths, formula)
-    columns, left_out = {}, list(sample.left_out)
+    columns: dict[str, Column] = {}
+    left_out = list(sample.left_out)
     for name, column in sample.dictionary.items():
         values = sample.values.get(name, np.empty(0))
         values = values[np.isfinite(values)]

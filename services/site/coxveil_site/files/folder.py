@@ -23,14 +23,15 @@ def site_files(folder: str | Path) -> dict[str, Path]:
         if path.suffix.lower() in _UNREADABLE:
             # To pass it over would leave a site out of the analysis without a word.
             raise InputError(f"Cannot read {path}. Save it as CSV, xlsx or Parquet, or move it out of the folder.")
-        if path.suffix.lower() in SUFFIXES and files.setdefault(name := _site_name(path.stem), path) != path:
+        if path.suffix.lower() in SUFFIXES and files.setdefault(name := site_name(path.stem), path) != path:
             raise InputError(f"{files[name]} and {path} would both be the site {name!r}. Rename or remove one.")
     if not files:
         raise InputError(f"{folder} holds no data file. Put one CSV, TSV, xlsx or Parquet file there for each site.")
     return dict(sorted(files.items()))
 
 
-def _site_name(stem: str) -> str:
+def site_name(stem: str) -> str:
+    """A valid party name for any text."""
     letters = unicodedata.normalize("NFKD", stem.casefold())
     unaccented = "".join(letter for letter in letters if not unicodedata.combining(letter))
     name = re.sub(r"[^a-z0-9]+", "-", unaccented)[:63].strip("-")

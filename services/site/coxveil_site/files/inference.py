@@ -82,7 +82,7 @@ class Sample:
         for sheet, _ in self._files:
             sheet.require(needed)
         taken = set(map(header_key, needed))
-        titles = (title.strip() for title in self._files[0][0].header if title.strip())
+        titles = (_tidy(title) for title in self._files[0][0].header if title.strip())
         others = [title for title in dict.fromkeys(titles) if title in needed or header_key(title) not in taken]
         self.dictionary: dict[str, Column] = {}
         self.values: dict[str, Floats] = {}
@@ -172,7 +172,7 @@ class Sample:
             )
         absent = SYMBOLS - {"-"} if "+" in counts else SYMBOLS
         spelling = {fold(text): text for text, _ in reversed(counts.most_common()) if fold(text) not in absent}
-        texts = [unicodedata.normalize("NFC", " ".join(text.split())) for text in spelling.values()]
+        texts = list(map(_tidy, spelling.values()))
         levels: list[Code]
         if spelling and set(spelling) <= {"true", "false"}:
             return [False, True]
@@ -182,6 +182,10 @@ class Sample:
             levels = [*sorted(texts, key=_collation)]
         order = self._orders.get(name, [])
         return sorted(levels, key=lambda level: order.index(label(level)) if label(level) in order else len(order))
+
+
+def _tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def _wrapped(node: Node) -> Iterator[tuple[str, str]]:

@@ -1,8 +1,9 @@
 """The ways in which files say that a value is missing."""
 
+import re
 from collections.abc import Sequence
 
-from coxveil_core.study.codes import Code, Codebook, fold
+from coxveil_core.study.codes import DECIMAL, Code, Codebook, fold, label
 
 SYMBOLS = frozenset(
     {"", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "#null!", "\\n"}
@@ -17,7 +18,7 @@ class Missing:
     def __init__(self, own: Sequence[Code] = ()) -> None:
         self._own = Codebook([(code, True) for code in own])
         self._any_own = bool(own)
-        self.numbers = [float(code) for code in own if not isinstance(code, str | bool)]
+        self.numbers = [float(text) for text in map(label, own) if re.fullmatch(DECIMAL, text)]
 
     def stated(self, text: str) -> bool:
         return self._any_own and bool(self._own.find(text))

@@ -54,4 +54,4 @@ def doubts(table: Table, dictionary: Dictionary) -> Iterator[str]:
 
 
 def _present(table: Table, name: str) -> Floats:
-    return table.columns[name][~np.isnan(table.columns[name])]
+    return np.extract(~np.isnan(table.columns[name]), table.columns[name])

@@ -27,11 +27,13 @@ class Sheet:
     mark: str | None
 
     def patient_rows(self) -> "Sheet":
-        """Without blank rows."""
+        """Without blank rows, or a row of dashes below the header."""
         blank = np.ones(len(self.rows), dtype=np.bool_)
         for cells in self.columns:
             if blank.any():
                 blank[blank] = cells.where(blank).blank()
+        if len(blank) and len(self.columns) > 1 and not any(cells.head(1)[0].strip("-=_") for cells in self.columns):
+            blank[0] = True
         if blank.all():
             raise DataError(f"{self.source} has a header but no rows. Export it again.")
         filled = ~blank
