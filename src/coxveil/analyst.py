@@ -45,6 +45,7 @@ class PartyStatus:
 class Analyst:
     def __init__(self, identity: Identity, study: Study, mailbox: Mailbox, *, embedded: bool = False) -> None:
         self.identity, self.study, self._mailbox, self._embedded = identity, study, mailbox, embedded
+        self._submitted: dict[str, float] = {}
 
     def close(self) -> None:
         self._mailbox.close()
@@ -110,11 +111,12 @@ class Analyst:
             with suppress(TransportError):
                 self._mailbox.send(self.study.roster.aggregator, cancel)
             raise
+        self._submitted[job.id] = job.expires
         return job.id
 
     def follow(self, job: str, progress: Progress | None = None) -> Outcome:
         _require_id(job)
-        until, note = time.time() + _PATIENCE_SECONDS * 3, ""
+        until, note = max(self._submitted.pop(job, 0.0), time.time()) + _PATIENCE_SECONDS, ""
         for news in self._exchange(m.Inquiry(job, "job", job), job, lambda: until):  # noqa: B023
             if isinstance(news, Declined):
                 raise JobError(news.cause)

@@ -89,9 +89,10 @@ def test_the_ceremony_survives_loss_reordering_and_restarts(tmp_path, monkeypatc
             stage.restart(name)
         elif not inbox:
             stage.parties[name].tick()
-        elif data := inbox.pop(rng.randrange(len(inbox))):
-            if luck > 0.3:
-                stage.parties[name].handle(data)
+        elif luck < 0.3:
+            inbox.pop(rng.randrange(len(inbox)))
+        else:
+            stage.parties[name].handle(inbox.pop(rng.randrange(len(inbox))))
     stage.inboxes.clear()
     stage.tick()
     assert stage.run_round(stage.open_job(), 1, exact_query())[:4].tolist() == TRUE_SUM.tolist()

@@ -4,7 +4,7 @@ import os
 import platform
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache
 from typing import Any
 
@@ -18,8 +18,12 @@ from coxveil_core.errors import CoxveilError
 # The log2 of a CKKS sum's noise, from which OpenFHE sizes its flooding. A thousand ciphertexts stay below it.
 _CKKS_NOISE_BITS = 20
 
-# OpenFHE keeps contexts and encoding tables in globals that it does not guard.
-_lock = threading.RLock()
+# OpenFHE keeps contexts and tables in globals that it does not guard, and building a context changes them. So that
+# takes every turn, while other calls, which only read them and draw from their thread's own generator, take one.
+_TURNS = 4
+_turns = threading.Semaphore(_TURNS)
+_building = threading.Lock()
+_contexts: "dict[int | None, Context]" = {}
 
 
 @cache
@@ -47,22 +51,27 @@ def _library() -> tuple[Any, int]:
 
 
 @contextmanager
-def _openfhe() -> Iterator[Any]:
-    if _library.cache_info().currsize and _library()[1] != os.getpid():
+def _openfhe(turns: int = 1) -> Iterator[Any]:
+    library, loaded_by = _library()
+    if loaded_by != os.getpid():
         raise CoxveilError(
             "This process was forked after OpenFHE had started, so it would repeat its parent's keys and "
             "randomness. Use multiprocessing's 'spawn' start method."
         )
-    with _lock:
-        yield _library()[0]
+    with ExitStack() as taken:
+        for _ in range(turns):
+            taken.enter_context(_turns)
+        yield library
 
 
 class Context:
-    """BFV modulo `prime`, or CKKS if that is None. Arguments are coefficients that `Ring.read` has checked."""
+    """BFV modulo `prime`, or CKKS if that is None. `Words` have passed `Ring.read`."""
 
     def __init__(self, prime: int | None) -> None:
         self._prime = prime
-        with _openfhe() as fhe:
+        self._public_key = lru_cache(maxsize=4)(self._load_public)
+        self._secret_key = lru_cache(maxsize=2 * limits.SUB_KEYS)(self._load_secret)
+        with _openfhe(_TURNS) as fhe:
             self._context = fhe.GenCryptoContext(_bfv(fhe, prime) if prime else _ckks(fhe))
             for feature in (fhe.PKE, fhe.KEYSWITCH, fhe.LEVELEDSHE, fhe.ADVANCEDSHE, fhe.MULTIPARTY):
                 self._context.Enable(feature)
@@ -78,30 +87,31 @@ class Context:
         self.ring = self._ciphertext.ring
         self.slots: int = degree if prime else degree // 2
 
-    def new_sub_key(self, common: Words) -> tuple[bytes, bytes]:
-        """A fresh secret s, and its public share −a·s + e for the common polynomial a."""
+    def new_sub_key(self, seed: bytes) -> tuple[bytes, bytes]:
+        """A fresh secret s, and its public share −a·s + e for the common polynomial a that `seed` expands to."""
         with _openfhe() as fhe:
-            base = self._load_public(np.zeros_like(common), common)
+            base = self._public_key(bytes(self.ring.polynomial_bytes), seed)
             pair = self._context.MultipartyKeyGen(base, False, True)
             public = self._public.coefficients(fhe.Serialize(pair.publicKey, fhe.BINARY))
             secret = self._secret.coefficients(fhe.Serialize(pair.secretKey, fhe.BINARY))
-        assert public[self.ring.polynomial_bytes :] == common.tobytes(), "OpenFHE replaced the common polynomial"
+        common = self.ring.expand(seed).tobytes()
+        assert public[self.ring.polynomial_bytes :] == common, "OpenFHE replaced the common polynomial"
         return secret, public[: self.ring.polynomial_bytes]
 
-    def encrypt(self, key: Words, common: Words, values: Floats) -> bytes:
+    def encrypt(self, key: bytes, seed: bytes, values: Floats) -> bytes:
         with _openfhe() as fhe:
-            ciphertext = self._context.Encrypt(self._load_public(key, common), self._encode(values))
+            ciphertext = self._context.Encrypt(self._public_key(key, seed), self._encode(values))
             return self._ciphertext.coefficients(fhe.Serialize(ciphertext, fhe.BINARY))
 
-    def partials(self, ciphertext: Words, secrets: dict[int, Words]) -> dict[int, bytes]:
+    def partials(self, ciphertext: Words, secrets: dict[int, bytes]) -> dict[int, bytes]:
         """A flooded partial decryption under each sub-key. That of sub-key 0 also carries the message."""
         with _openfhe() as fhe:
             loaded = fhe.DeserializeCiphertextString(self._ciphertext.pour(ciphertext), fhe.BINARY)
             partials = {}
             for index, secret in secrets.items():
                 decrypt = self._context.MultipartyDecryptMain if index else self._context.MultipartyDecryptLead
-                key = fhe.DeserializePrivateKeyString(self._secret.pour(secret), fhe.BINARY)
-                partials[index] = self._partial.coefficients(fhe.Serialize(decrypt([loaded], key)[0], fhe.BINARY))
+                [partial] = decrypt([loaded], self._secret_key(secret))
+                partials[index] = self._partial.coefficients(fhe.Serialize(partial, fhe.BINARY))
             return partials
 
     def decode(self, summed_partials: Words) -> Floats:
@@ -113,9 +123,13 @@ class Context:
                 return np.full(self.slots, np.nan)
             return np.array(plaintext.GetPackedValue() if self._prime else plaintext.GetRealPackedValue(), np.float64)
 
-    def _load_public(self, key: Words, common: Words) -> Any:
-        with _openfhe() as fhe:
-            return fhe.DeserializePublicKeyString(self._public.pour(np.concatenate([key, common])), fhe.BINARY)
+    def _load_public(self, key: bytes, seed: bytes) -> Any:
+        fhe, words = _library()[0], np.concatenate([self.ring.read(key, 1), self.ring.expand(seed)])
+        return fhe.DeserializePublicKeyString(self._public.pour(words), fhe.BINARY)
+
+    def _load_secret(self, secret: bytes) -> Any:
+        fhe = _library()[0]
+        return fhe.DeserializePrivateKeyString(self._secret.pour(self.ring.read(secret, 1)), fhe.BINARY)
 
     def _encode(self, values: Floats) -> Any:
         if self._prime is None:
@@ -125,11 +139,11 @@ class Context:
 
 
 def context(prime: int | None) -> Context:
-    with _openfhe():
-        return _built(prime)
-
-
-_built = lru_cache(maxsize=None)(Context)
+    if prime not in _contexts:
+        with _building:
+            if prime not in _contexts:
+                _contexts[prime] = Context(prime)
+    return _contexts[prime]
 
 
 def _bfv(fhe: Any, prime: int) -> Any:

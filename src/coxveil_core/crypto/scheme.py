@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -51,18 +50,17 @@ class Shape:
         else:
             rows = values.astype(np.float64)[None]
             rows[0, void] = uniform(secrets.token_bytes(32), 2**53, int(void.sum())) / 2**53 * _VOID_SPREAD
-        public, common = self.ring.read(key, 1), _common(self.scheme, seed)
         return b"".join(
-            lane.encrypt(public, common, np.insert(rows[row, chunk].astype(np.float64), 0, 1)) for lane, row, chunk in self._pieces()
+            lane.encrypt(key, seed, np.insert(rows[row, chunk].astype(np.float64), 0, 1))
+            for lane, row, chunk in self._pieces()
         )
 
     def read(self, ciphertexts: bytes) -> Words:
         return self.ring.read(ciphertexts, 2 * self.ciphertexts)
 
     def partials(self, total: Words, sub_keys: dict[int, bytes]) -> dict[int, bytes]:
-        keys = {index: self.ring.read(secret, 1) for index, secret in sub_keys.items()}
-        pieces = [lane.partials(total[2 * at : 2 * at + 2], keys) for at, (lane, _, _) in enumerate(self._pieces())]
-        return {index: b"".join(piece[index] for piece in pieces) for index in keys}
+        pieces = [lane.partials(total[2 * at : 2 * at + 2], sub_keys) for at, (lane, _, _) in enumerate(self._pieces())]
+        return {index: b"".join(piece[index] for piece in pieces) for index in sub_keys}
 
     def fuse(self, partials: Iterable[bytes], sites: int) -> Floats:
         """Open a sum of `sites` contributions, given one partial decryption under every sub-key."""
@@ -91,7 +89,7 @@ def ring_of(scheme: SchemeName) -> Ring:
 
 def new_sub_key(scheme: SchemeName, seed: bytes) -> tuple[bytes, bytes]:
     """A secret and its public share. The joint key is the sum of all shares."""
-    return _key_context(scheme).new_sub_key(_common(scheme, seed))
+    return _key_context(scheme).new_sub_key(seed)
 
 
 def opens(scheme: SchemeName, seed: bytes, secret: bytes, share: bytes) -> bool:
@@ -108,8 +106,3 @@ def opens(scheme: SchemeName, seed: bytes, secret: bytes, share: bytes) -> bool:
 def _key_context(scheme: SchemeName) -> Context:
     """A BFV key does not involve the plaintext modulus, and the four contexts share one ring, so one key serves all."""
     return context(residues.PRIMES[0] if scheme == "bfv" else None)
-
-
-@lru_cache(maxsize=8)
-def _common(scheme: SchemeName, seed: bytes) -> Words:
-    return ring_of(scheme).expand(seed)

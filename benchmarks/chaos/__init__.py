@@ -1,0 +1,1 @@
+"""Jobs through a real broker while everything around them fails."""

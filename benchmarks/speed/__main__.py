@@ -1,0 +1,132 @@
+"""`make bench`. Name parts to run only those: make bench ARGS="lymphoma million"."""
+
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+
+import click
+
+from benchmarks.speed import deployed
+
+Figures = dict[str, float]
+MILLION = (1_000_000, 20, 4)
+PEER = Path(".tools/homomorphepy")
+missed: list[str] = []
+
+
+def median_of(repeats: int, *command: object) -> Figures:
+    runs = [json.loads(subprocess.check_output(list(map(str, command)))) for _ in range(repeats)]
+    return {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+
+
+def trial(name: str, *shape: int, repeats: int = 3) -> Figures:
+    return median_of(repeats, sys.executable, "-m", "benchmarks.speed.trial", name, *shape)
+
+
+def check(work: str, figures: str, ratio: float, *, at_least: float = 0.0, at_most: float = float("inf")) -> None:
+    met = at_least <= ratio <= at_most
+    target = f"at least {at_least:g}×" if at_least else f"at most {at_most:g}×"
+    click.echo(f"{'ok  ' if met else 'MISS'} {work}: {figures}: {ratio:.1f}× ({target})")
+    missed.extend([] if met else [work])
+
+
+def race(work: str, ours: Figures, peer: str, theirs: Figures, factor: float) -> None:
+    if abs(ours["first"] - theirs["first"]) > 1e-4:
+        raise click.ClickException(f"{work}: {peer} gives {theirs['first']}, and Coxveil {ours['first']}.")
+    figures = f"{ours['seconds']:.2f} s in {ours['rounds']:.0f} rounds, {peer} {theirs['seconds']:.2f} s"
+    check(work, figures, theirs["seconds"] / ours["seconds"], at_least=factor)
+
+
+def lymphoma() -> None:
+    python = PEER / "bin/python"
+    if not (PEER / "installed").exists():
+        subprocess.check_call([sys.executable, "-m", "venv", PEER])
+        packages = ["homomorphepy==1.0", "statsmodels", f"openfhe=={version('openfhe')}"]
+        subprocess.check_call([python, "-m", "pip", "install", "--quiet", *packages])
+        (PEER / "installed").touch()
+    theirs = median_of(3, python, Path(__file__).with_name("peer.py"))
+    race("Lymphoma, embedded", trial("lymphoma", repeats=7), "homomorphepy", theirs, 10)
+    through_broker = deployed.lymphoma()
+    race("Lymphoma, seven processes", through_broker, "homomorphepy", theirs, 7)
+    click.echo(f"     the first job after start-up: {through_broker['cold']:.2f} s")
+
+
+def delay() -> None:
+    click.echo(f"     Lymphoma, 100 ms round trip to the broker: {deployed.lymphoma(0.05)['seconds']:.2f} s")
+
+
+def million() -> None:
+    ours = trial("exact", *MILLION)
+    if shutil.which("Rscript"):
+        race("A million rows", ours, "coxph", trial("coxph", *MILLION), 4)
+    else:
+        click.echo("SKIP coxph: install R and its survival package")
+    race("A million rows", ours, "lifelines", trial("lifelines", *MILLION), 3)
+    noisy = trial("private", *MILLION)
+    figures = f"{noisy['seconds']:.2f} s in {noisy['rounds']:.0f} rounds"
+    check("A million rows, private against exact", figures, noisy["seconds"] / ours["seconds"], at_most=5)
+    large = trial("exact", 10_000_000, *MILLION[1:], repeats=1)
+    check("Ten million rows against one", f"{large['seconds']:.1f} s", large["seconds"] / ours["seconds"], at_most=12)
+    peak = large["peak_bytes"]
+    check("Their peak memory against the design matrix", f"{peak / 1e9:.2f} GB", peak / (8 * 20 * 1e7), at_most=3)
+
+
+def sites() -> None:
+    runs = {count: deployed.simulated(200 * count, 5, count) for count in (10, 30, 100)}
+    for count, run in runs.items():
+        click.echo(
+            f"     {count} sites: {run['seconds']:.1f} s in {run['rounds']:.0f} rounds, "
+            f"{run['peak_bytes'] / 1e6:.0f} MB, {run['bytes_per_site_and_round'] / 1e3:.0f} kB a site and round"
+        )
+    for name, key in (("time", "seconds"), ("memory", "peak_bytes")):
+        check("100 sites against 10", name, runs[100][key] / runs[10][key], at_most=10)
+
+
+def terms() -> None:
+    run = deployed.simulated(20_000, 200, 4)
+    sent = run["bytes_per_site_and_round"] / 1e6
+    click.echo(f"ok   200 terms: {run['seconds']:.1f} s in {run['rounds']:.0f} rounds, {sent:.1f} MB a site and round")
+
+
+def startup() -> None:
+    def seconds(*command: object) -> float:
+        started = time.perf_counter()
+        subprocess.check_output(list(map(str, command)))
+        return time.perf_counter() - started
+
+    coxveil = Path(sys.executable).with_name("coxveil")
+    pairs = [(seconds(coxveil, "--help"), seconds(sys.executable, "-c", "import click")) for _ in range(21)]
+    ours, bare = map(statistics.median, zip(*pairs, strict=True))
+    check("coxveil --help", f"{ours * 1e3:.0f} ms, Python with click {bare * 1e3:.0f} ms", ours / bare, at_most=5)
+
+
+def soak() -> None:
+    marks = []
+    for rounds, memory, disk in deployed.soak(10_000):
+        click.echo(f"     after {rounds:,} rounds: {memory / 1e6:.0f} MB of memory, {disk / 1e6:.0f} MB on disk")
+        marks.append(memory)
+    check("Memory after 10,000 rounds against 1,000", f"{marks[-1] / 1e6:.0f} MB", marks[-1] / marks[0], at_most=1.1)
+
+
+PARTS: dict[str, Callable[[], None]] = {
+    part.__name__: part for part in (startup, lymphoma, delay, million, sites, terms, soak)
+}
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+def main(parts: tuple[str, ...]) -> None:
+    """Measure speed and memory. The long soak runs only when it is named."""
+    for name in parts or [name for name in PARTS if name != "soak"]:
+        PARTS[name]()
+    if missed:
+        raise click.ClickException(f"Targets missed: {'; '.join(missed)}.")
+
+
+main()

@@ -1,0 +1,105 @@
+"""Measurements on separate processes and a real broker with mutual TLS."""
+
+import re
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from benchmarks.relay import Relay
+from benchmarks.speed import cohorts
+from coxveil import example
+from coxveil.serving.local_service import LocalService
+from coxveil_core.analyses.cox.options import CoxOptions
+from coxveil_core.study.documents import dump_yaml
+from coxveil_site.policy import Unprotected, load_policy
+from tests.support.broker_federation import Deployment
+
+Figures = dict[str, float]
+
+
+@contextmanager
+def federation(shape: tuple[int, int, int] | None = None) -> Iterator[Deployment]:
+    """Not yet started. `shape` is the rows, terms and sites of a simulated cohort, in place of the example."""
+    with tempfile.TemporaryDirectory() as folder:
+        plan: dict[str, Any] = {"allow_unprotected": True, "epsilon": 1e6, "selector": True}
+        if shape is not None:
+            plan["sites"], plan["study"] = cohorts.write(Path(folder, "cohort"), *shape)
+        with Deployment(Path(folder, "federation"), **plan) as deployment:
+            for site in deployment.study.roster.sites:
+                path = deployment.home(site).policy_path
+                path.write_text(dump_yaml(replace(load_policy(path), unprotected=Unprotected(max_queries=10**9))))
+            yield deployment
+
+
+def broker_port(deployment: Deployment) -> int:
+    return int(deployment.plan.broker.rpartition(":")[2])
+
+
+def timed_fits(deployment: Deployment, formula: str, repeats: int) -> Figures:
+    """The median from job to result. The first job, which loads the analysis in every process, is reported apart."""
+    seconds = []
+    with deployment.analyst() as analyst:
+        for _ in range(1 + repeats):
+            started = time.perf_counter()
+            outcome = analyst.run("cox", CoxOptions(formula))
+            seconds.append(time.perf_counter() - started)
+            time.sleep(0.5)
+    first = outcome.result["coefficients"][0]["estimate"]
+    return {"seconds": statistics.median(seconds[1:]), "cold": seconds[0], "rounds": outcome.rounds, "first": first}
+
+
+def lymphoma(delay: float = 0.0) -> Figures:
+    """`delay` is added in each direction between every service and the broker."""
+    with federation() as deployment:
+        relay = Relay(broker_port(deployment), delay)
+        for service in deployment.services.values():
+            service.environment |= {"COXVEIL_BROKER": relay.address} if delay else {}
+        deployment.start()
+        figures = timed_fits(deployment, example.FORMULA, 7)
+    relay.close()
+    return figures
+
+
+def simulated(rows: int, terms: int, sites: int) -> Figures:
+    """All the sites share two processes, and the traffic of one of them is counted."""
+    with federation((rows, terms, sites)) as deployment:
+        names, relay = deployment.study.roster.sites, Relay(broker_port(deployment))
+        for name in names:
+            del deployment.services[name]
+        for half in (0, 1):
+            homes = [f"--home={deployment.home(name).path}" for name in names[half::2]]
+            deployment.services[f"sites-{half}"] = LocalService(["site", *homes], deployment.path / f"{half}.log")
+        deployment.services["sites-0"].environment["COXVEIL_BROKER"] = relay.address
+        deployment.start()
+        before, repeats = relay.bytes_sent, 2
+        figures = timed_fits(deployment, cohorts.formula(terms), repeats)
+        sent = (relay.bytes_sent - before) / (1 + repeats) / figures["rounds"] / len(names[::2])
+        peak = sum(memory(service, "VmHWM") for service in deployment.services.values())
+    relay.close()
+    return figures | {"bytes_per_site_and_round": sent, "peak_bytes": peak}
+
+
+def soak(rounds: int) -> Iterator[tuple[int, float, float]]:
+    """The rounds so far, and the services' memory and disk in bytes, after each tenth of a long series of fits."""
+    with federation() as deployment:
+        deployment.start()
+        done = 0
+        with deployment.analyst() as analyst:
+            for tenth in range(1, 11):
+                while done < rounds * tenth / 10:
+                    done += analyst.run("cox", CoxOptions(example.FORMULA)).rounds
+                disk = sum(file.stat().st_size for file in deployment.path.glob("homes/*/state/*"))
+                yield done, sum(memory(service, "VmRSS") for service in deployment.services.values()), disk
+
+
+def memory(service: LocalService, field: str) -> float:
+    assert service.process is not None
+    found = re.search(rf"{field}:\s+(\d+) kB", Path(f"/proc/{service.process.pid}/status").read_text())
+    assert found is not None
+    return int(found[1]) * 1024
