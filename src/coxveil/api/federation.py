@@ -9,10 +9,13 @@ from coxveil.api.counts import CountAnalyses
 from coxveil.api.cox import CoxAnalyses
 from coxveil.api.curves import CurveAnalyses
 from coxveil.api.local import HonestSites, LocalSites, PathLike, SiteData
+from coxveil.api.sampling import SamplingAnalyses
 from coxveil.api.selection import SelectionAnalyses
+from coxveil.api.sweep import SweepAnalyses
 from coxveil.results.base import Result
 from coxveil.results.listing import printable
 from coxveil.results.loading import result_of
+from coxveil_core.errors import InputError
 from coxveil_core.study.study import Study
 
 if TYPE_CHECKING:
@@ -24,6 +27,8 @@ class Federation(
     CurveAnalyses,
     CountAnalyses,
     SelectionAnalyses,
+    SamplingAnalyses,
+    SweepAnalyses,
     Analyses,
 ):
     """The sites of one study, with a method for each analysis. Make one with `local` or `connect`.
@@ -55,6 +60,11 @@ class Federation(
         from coxveil.enrolment.home import Home
 
         folder = Home.default() if home is None else Home(Path(home))
+        if home is None and not folder.identity_path.exists():
+            raise InputError(
+                f"You have no identity in {folder.path}, so there is no federation to ask. For files of your own, give "
+                "--local DIR (in Python, Federation.local). Otherwise name your home with --home or COXVEIL_HOME."
+            )
         return cls(folder.analyst(study if study is None or isinstance(study, str) else Path(study)))
 
     def fetch(self, job: str) -> Result:

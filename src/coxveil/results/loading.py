@@ -22,6 +22,9 @@ _CLASSES = {
     "describe": "description:CohortTable",
     "private-describe": "description:CohortTable",
     "select": "selection:Selection",
+    "sample": "posterior:Posterior",
+    "private-sample": "posterior:Posterior",
+    "sweep": "sweep:Sweep",
 }
 
 
