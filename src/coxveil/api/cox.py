@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from coxveil.api.arguments import options_from, several
 from coxveil.api.base import Analyses
 from coxveil.results.cox import CoxFit
 from coxveil_core.analyses.cox.options import CoxOptions, Ties, Transform
 from coxveil_core.errors import InputError
+from coxveil_core.study.model import ModelSpec, parse_model
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +35,7 @@ class CoxAnalyses(Analyses):
         nested: str | Sequence[str] = (),
         predict: "Mapping[str, Any] | Sequence[Mapping[str, Any]] | pd.DataFrame" = (),
         baseline_site: str | None = None,
-        times: Iterable[float] = (),
+        times: Iterable[float] | None = None,
         epsilon: float | None = None,
         delta: float | None = None,
     ) -> CoxFit:
@@ -44,39 +46,39 @@ class CoxAnalyses(Analyses):
         `nested` lists smaller models to test against, such as `"~ age"`. `predict` lists covariates for which to
         predict survival at `times`, from the `pooled` baseline or that of `baseline_site`.
         """
-        asked = {
-            "formula": formula,
-            "ties": ties,
-            "robust": robust,
-            "weights": weights,
-            "where": where,
-            "pooled": pooled,
-            "ridge": ridge,
-            "ridge_scale": ridge_scale,
-            "level": level,
-            "concordance": concordance or checks,
-            "zph": zph or (("km" if pooled else "identity") if checks else None),
-            "nested": [nested] if isinstance(nested, str) else nested,
-            "profiles": _profiles(predict),
-            "baseline_site": baseline_site,
-            "times": list(times) if isinstance(times, Iterable) else [times],
-        }
-        try:
-            options = msgspec.convert(msgspec.to_builtins(asked, enc_hook=_plain), CoxOptions)
-        except (msgspec.ValidationError, TypeError) as error:
-            raise InputError(f"An argument of fit is wrong: {error}. See help(Federation.fit).") from error
+        if checks and epsilon is not None:
+            raise InputError("The checks have no private form. Leave them out, or fit without ε if the sites allow it.")
+        options = options_from(
+            CoxOptions,
+            "fit",
+            formula=formula,
+            ties=ties,
+            robust=robust,
+            weights=weights,
+            where=where,
+            pooled=pooled,
+            ridge=ridge,
+            ridge_scale=ridge_scale,
+            level=level,
+            concordance=concordance or checks,
+            zph=zph,
+            nested=several(nested) or (),
+            profiles=_profiles(predict),
+            baseline_site=baseline_site,
+            times=several(times) or (),
+        )
+        if checks and zph is None and self._has_terms(formula):
+            # R's default is "km", which opens pooled risk sets: only a pooled fit has that permission already.
+            options = msgspec.structs.replace(options, zph="km" if pooled else "identity")
         analysis = "cox" if epsilon is None else "private-cox"
         return self._run(CoxFit, analysis, options, formula=formula, epsilon=epsilon, delta=delta)
+
+    def _has_terms(self, formula: str) -> bool:
+        study = self.study or self._cohort(formula).study
+        return bool(parse_model(ModelSpec(formula), study.columns).terms)
 
 
 def _profiles(predict: Any) -> Any:
     if hasattr(predict, "to_dict"):  # a DataFrame, or one row of it
         predict = predict.to_dict("records") if predict.ndim == 2 else predict.to_dict()
     return [predict] if isinstance(predict, Mapping) else predict
-
-
-def _plain(value: Any) -> Any:
-    """Numpy's numbers and arrays, as Python's."""
-    if not hasattr(value, "tolist"):
-        raise TypeError(f"a {type(value).__name__} is not text or a number")
-    return value.tolist()

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from coxveil.cli.grouping import level_option, number_list, where_option
 from coxveil.cli.options import Sites, output_options, privacy_options, site_options
 from coxveil.cli.output import Output
 from coxveil_core.errors import InputError
@@ -21,28 +22,21 @@ def _profiles(_context: click.Context, _option: click.Parameter, texts: tuple[st
     return profiles
 
 
-def _times(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[float]:
-    try:
-        return [float(time) for text in texts for time in text.split(",")]
-    except ValueError as error:
-        raise click.BadParameter("give numbers separated by commas, as in 1,5,10.") from error
-
-
 @click.command()
 @click.argument("formula")
 @click.option("--ties", type=click.Choice(["efron", "breslow"]), default="efron", show_default=True, help="Tie rule.")
 @click.option("--robust", is_flag=True, help="Sandwich standard errors.")
 @click.option("--weights", metavar="COLUMN", help="Case weights.")
-@click.option("--where", metavar="FILTER", help="Keep only these rows, as in 'age >= 50'.")
+@where_option
 @click.option("--pooled", is_flag=True, help="One baseline hazard for all sites, in place of one for each.")
 @click.option("--ridge", type=float, default=0.0, metavar="THETA", help="A ridge penalty on every term, as in R.")
 @click.option("--no-ridge-scale", is_flag=True, help="Penalise the coefficients without standardising them.")
-@click.option("--level", type=float, default=0.95, show_default=True, help="The confidence level.")
+@level_option
 @click.option("--concordance", is_flag=True, help="Add Harrell's C, over pairs within sites.")
 @click.option(
     "--zph",
     type=click.Choice(["identity", "log", "km", "rank"]),
-    help="Test proportional hazards against this scale of time. km and rank need --pooled.",
+    help="Test proportional hazards against this scale of time. km and rank open pooled risk sets.",
 )
 @click.option(
     "--checks/--no-checks", default=None, help="Both of the above.  [default: on for an exact fit with --report]"
@@ -58,7 +52,7 @@ def _times(_context: click.Context, _option: click.Parameter, texts: tuple[str, 
     help="Predict survival, as for 'age=60, sex=F'. Repeats. Needs --pooled or --baseline-site.",
 )
 @click.option("--baseline-site", metavar="SITE", help="Predict from this site's baseline hazard.")
-@click.option("--times", metavar="T,...", multiple=True, callback=_times, help="Predict at these times only.")
+@click.option("--times", metavar="T,...", callback=number_list, help="Predict at these times only.")
 @privacy_options
 @site_options
 @output_options()
