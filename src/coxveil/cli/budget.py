@@ -1,15 +1,14 @@
 """`coxveil budget`"""
 
 import json as json_text
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from contextlib import closing
+from typing import TYPE_CHECKING
 
 import click
 
 from coxveil.cli.home_options import home_options
 from coxveil.cli.options import json_option, study_option
 from coxveil.results.listing import Field, Listing
-from coxveil_core.privacy import zcdp
 
 if TYPE_CHECKING:
     from coxveil.enrolment.home import Home
@@ -30,8 +29,10 @@ def budget(home: "Home", study: str | None, json: bool) -> None:
 
     At a site, this reads the site's ledger.
     """
+    from coxveil.results.budget import budget_figures
+
     budgets = _own(home) if home.identity.role == "site" else _asked(home, study)
-    rows = [_figures(site, found) for site, found in budgets.items()]
+    rows = [budget_figures(site, found) for site, found in budgets.items()]
     if json:
         click.echo(json_text.dumps({"sites": rows}))
         return
@@ -44,9 +45,7 @@ def budget(home: "Home", study: str | None, json: bool) -> None:
     click.echo(Listing("", fields, cells, _NOTE, index=2).text())
 
 
-def _asked(home: "Home", study: str | Path | None) -> "dict[str, Budget | None]":
-    from contextlib import closing
-
+def _asked(home: "Home", study: str | None) -> "dict[str, Budget | None]":
     with closing(home.analyst(study)) as analyst:
         return analyst.budget()
 
@@ -56,24 +55,3 @@ def _own(home: "Home") -> "dict[str, Budget | None]":
 
     with bookings_of(home) as bookings:
         return {home.identity.name: bookings.budget(None, "")}
-
-
-def _figures(site: str, budget: "Budget | None") -> dict[str, Any]:
-    if budget is None:
-        return {"site": site, "online": False}
-    standing = budget.standing
-    return {
-        "site": site,
-        "online": True,
-        "dataset": standing.dataset,
-        "queries": standing.queries,
-        "unprotected_releases": standing.unprotected_releases,
-        "unprotected_left": budget.unprotected_left,
-        "epsilon_spent": standing.totals.epsilon(standing.delta),
-        "epsilon_budget": standing.epsilon_budget,
-        "epsilon_left": zcdp.affordable_epsilon(budget.rho_left, standing.delta),
-        "delta": standing.delta,
-        "rho_spent": standing.rho_spent,
-        "rho_reserved": budget.rho_reserved,
-        "rho_left": budget.rho_left,
-    }
