@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from lifelines import CoxPHFitter
 from matplotlib.figure import Figure
+from msgspec.structs import replace
 
 import coxveil
 from coxveil import AnalysisWarning, CoxveilError, Federation, example
@@ -99,6 +100,17 @@ def test_the_privacy_statement_is_plain(full_fit, private_fit):
     assert private_fit.loglik is None
     with pytest.raises(CoxveilError, match="A private fit has no"):
         _ = private_fit.concordance
+
+
+def test_a_private_result_owns_up_to_earlier_unprotected_releases(private_fit):
+    def statement(*spent):
+        receipts = tuple(
+            replace(each, epsilon_spent=e) for each, e in zip(private_fit.outcome.receipts, spent, strict=True)
+        )
+        return coxveil.CoxFit(replace(private_fit.outcome, receipts=receipts)).privacy_statement
+
+    assert "unprotected" not in statement(4.0, 4.0, 4.0)
+    assert "unprotected releases that other jobs made at 1 site" in statement(4.0, None, 4.0)
 
 
 def test_the_budget_counts_a_private_job():

@@ -4,23 +4,23 @@ from collections.abc import Sequence
 
 from coxveil.results.base import Result
 from coxveil.results.listing import plural
-from coxveil.results.privacy import ceiling
+from coxveil.results.privacy import ceiling, voided_statement
 from coxveil_core.analyses.outcome import Outcome
 
 
 def methods_paragraphs(results: Sequence[Result]) -> list[str]:
-    """One paragraph for the results that share a setting."""
+    """Unprotected results from one setting share a paragraph. Otherwise each has its own, with its guarantee."""
     by_setting: dict[str, list[Result]] = {}
     for result in results:
         by_setting.setdefault(_setting(result.outcome), []).append(result)
     paragraphs = []
     for setting, group in by_setting.items():
-        sentences = [setting]
-        if all(result.privacy is None for result in group) and setting:
-            sentences += [*(result.view().methods for result in group), "No differential privacy guarantee applies."]
+        if setting and all(result.privacy is None for result in group):
+            methods = " ".join(dict.fromkeys(result.view().methods for result in group))
+            paragraphs.append(f"{setting} {methods} No differential privacy guarantee applies.")
         else:
-            sentences += [f"{result.view().methods} {_guarantee(result.outcome)}".strip() for result in group]
-        paragraphs.append(" ".join(filter(None, sentences)))
+            first, *rest = (f"{result.view().methods} {_guarantee(result.outcome)}".strip() for result in group)
+            paragraphs += [f"{setting} {first}".strip(), *rest]
     return paragraphs
 
 
@@ -49,5 +49,5 @@ def _guarantee(outcome: Outcome) -> str:
     return (
         f"This analysis satisfies (ε = {ceiling(privacy.epsilon)}, δ = {privacy.delta:g})-differential privacy for the "
         f"addition or removal of one patient (zero-concentrated, with ρ = {ceiling(privacy.rho)})"
-        f"{proviso if privacy.honest_sites > 1 else ''}."
+        f"{proviso if privacy.honest_sites > 1 else ''}. {voided_statement(outcome)}"
     )

@@ -12,7 +12,7 @@ from coxveil.report.methods import methods_paragraphs
 from coxveil.results.base import Result
 from coxveil.results.figures import Plot
 from coxveil.results.listing import in_words, plural
-from coxveil.results.privacy import ceiling, joint_statement, receipts
+from coxveil.results.privacy import joint_statement, receipts
 from coxveil_core.errors import InputError
 
 _SITES_NAMED = 12
@@ -50,16 +50,12 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(image=_image, badge=_badge, receipts=receipts, moment=_moment)
+    environment.filters.update(image=_image, receipts=receipts, moment=_moment)
     return environment
 
 
 def _image(plot: Plot) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(plot.render('svg')).decode()}"
-
-
-def _badge(result: Result) -> str:
-    return f"Private: ε = {ceiling(result.privacy.epsilon)}" if result.privacy else "No privacy guarantee"
 
 
 def _moment(seconds: float) -> str:

@@ -11,7 +11,7 @@ import msgspec
 
 from coxveil.results.figures import Plot, image_format
 from coxveil.results.listing import Listing, paragraph, printable
-from coxveil.results.privacy import privacy_statement
+from coxveil.results.privacy import ceiling, privacy_statement
 from coxveil_core.analyses.outcome import Outcome, Privacy
 from coxveil_core.errors import InputError
 
@@ -75,6 +75,11 @@ class Result(ABC):
     @property
     def privacy_statement(self) -> str:
         return privacy_statement(self.outcome)
+
+    @property
+    def privacy_label(self) -> str:
+        """The statement in a few words."""
+        return f"Private: ε = {ceiling(self.privacy.epsilon)}" if self.privacy else "No privacy guarantee"
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         return self._main_plot().show(ax)

@@ -113,13 +113,13 @@ class CoxFit(Result):
     def _facts(self) -> list[tuple[str, str]]:
         fit, options = self.values, self.options
         if isinstance(fit, CoxResult):
-            facts = [("n", number(fit.n)), ("Events", number(fit.events)), ("Log-likelihood", f"{fit.loglik:.2f}")]
+            facts = [("Rows", number(fit.n)), ("Events", number(fit.events)), ("Log-likelihood", f"{fit.loglik:.2f}")]
             if fit.concordance is not None and fit.concordance.estimate is not None:
                 se = "" if fit.concordance.se is None else f" (se {fit.concordance.se:.3f})"
                 facts.append(("Concordance", f"{fit.concordance.estimate:.3f}{se}"))
             facts.append(("Ties", fit.ties.capitalize()))
         else:
-            facts = [("Patients (noisy)", number(fit.n)), ("Events (noisy)", number(fit.events))]
+            facts = [("Patients", f"about {fit.n:,}"), ("Events", f"about {fit.events:,}")]
         optional = {"Where": options.where, "Weights": options.weights, "Ridge": options.ridge}
         return [
             *facts,

@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 
 # An interval that passes this log hazard ratio is cut off, so that a runaway term does not flatten the others.
 _WIDEST = math.log(1000)
+_LABEL_WIDTH = 34
 
 
 def forest_plot(coefficients: Sequence[Coefficient], level: float) -> Plot:
-    labels = [textwrap.fill(printable(row.term), 34, max_lines=2, placeholder="…") for row in coefficients]
+    labels = [_label(printable(row.term)) for row in coefficients]
 
     def draw(axes: "Axes") -> None:
         low, high = _limits(coefficients)
@@ -70,6 +71,12 @@ def survival_plot(fit: CoxResult, *, stepped: bool) -> Plot:
 
     caption = f"Predicted survival with pointwise {percent(fit.level)} intervals, from {source}."
     return Plot(caption, draw, (7.0, 3.8 + 0.22 * len(fit.predictions)))
+
+
+def _label(term: str) -> str:
+    """At most two lines. A long name keeps its end, where a spline's or a category's terms differ."""
+    lines = textwrap.wrap(term, _LABEL_WIDTH)
+    return "\n".join(lines) if len(lines) <= 2 else f"{term[:_LABEL_WIDTH]}\n…{term[1 - _LABEL_WIDTH :]}"
 
 
 def _limits(coefficients: Sequence[Coefficient]) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context
 
-from coxveil.results.listing import Field, Listing, number
+from coxveil.results.listing import Field, Listing, number, plural
 from coxveil_core.analyses.outcome import Outcome, Privacy
 from coxveil_core.privacy import zcdp
 
@@ -14,8 +14,18 @@ def privacy_statement(outcome: Outcome) -> str:
             "No guarantee. The sites' sums were encrypted on their way, but this result is not differentially "
             "private: what was decrypted can reveal sites and individual patients."
         )
-    local = " This was a local run on fresh ledgers, so no budget limits what repeated runs reveal."
-    return _guarantee(outcome.privacy, len(outcome.sites)) + local * outcome.embedded
+    sentences = [_guarantee(outcome.privacy, len(outcome.sites)), voided_statement(outcome)]
+    if outcome.embedded:
+        sentences.append("This was a local run on fresh ledgers, so no budget limits what repeated runs reveal.")
+    return " ".join(filter(None, sentences))
+
+
+def voided_statement(outcome: Outcome) -> str:
+    """A private job's own guarantee cannot undo what other jobs gave away."""
+    voided = sum(receipt.epsilon_spent is None for receipt in outcome.receipts)
+    if not voided:
+        return ""
+    return f"This does not cover the unprotected releases that other jobs made at {plural(voided, 'site')}."
 
 
 def _guarantee(privacy: Privacy, sites: int) -> str:
