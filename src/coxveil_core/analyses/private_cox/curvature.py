@@ -1,4 +1,4 @@
-"""The set-up of the Newton steps: the cells, their centres, the bounds, and the information matrix."""
+"""The ground for the Newton steps: the cells, their events and centres, and the information matrix."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,17 +7,16 @@ import numpy as np
 from msgspec import structs
 
 from coxveil_core.analyses.private_cox.denoising import Effects, Shape, smooth_prior, towards
-from coxveil_core.analyses.private_cox.piecewise import Axes, Bounds, Frame, Hazard
+from coxveil_core.analyses.private_cox.piecewise import Frame, Hazard
+from coxveil_core.analyses.private_cox.sizing import Signal
 from coxveil_core.analyses.private_cox.statistics import MOMENTS, MomentsAt, symmetric
-from coxveil_core.analyses.private_cox.survey import Survey, quantiles
-from coxveil_core.analyses.private_cox.tune import T
+from coxveil_core.analyses.private_cox.survey import Survey, midpoints, quantiles
 from coxveil_core.analyses.sums import NoisySum, Sums
-from coxveil_core.arrays import Floats
-from coxveil_core.study.model import Model
+from coxveil_core.arrays import Bools, Floats
 
-MOST_INTERVALS = 24
-_OWN_DRAWS = 1500
-"""Every site draws noise for every site's own slots. Periods are added only while that stays under this a round."""
+_BLOCK_SHARES = (0.5, 0.18, 0.06, 0.2, 0.06)
+# How far the covariates' means are expected to move, in deviations: overall, over time, and between groups.
+_SHIFT, _DRIFT, _GROUP = 0.5, 0.3, 0.35
 
 
 @dataclass(frozen=True)
@@ -28,15 +27,26 @@ class Curvature:
     events: Floats
     """By group and interval."""
     shape: Shape
-    size: float
-    """The information is `size` times the shape."""
+    """The information for each event."""
     knots: Floats
+    """The basis for the drift, by interval."""
     centres_covariance: Floats
     """The error of the drift at each knot and of each group's centre, the same along every axis."""
 
     @property
+    def total(self) -> float:
+        return float(self.events.sum())
+
+    @property
     def information(self) -> Floats:
-        return self.size * self.shape.matrix
+        return self.total * self.shape.matrix
+
+    @property
+    def own_variances(self) -> Floats:
+        """Each term's variance among events, given the other terms."""
+        to_terms = self.frame.axes.to_terms
+        variances: Floats = 1 / (to_terms @ np.linalg.solve(self.shape.matrix, to_terms.T)).diagonal()
+        return variances
 
     @property
     def centre_effects(self) -> Effects:
@@ -48,74 +58,52 @@ class Curvature:
         return Effects(np.eye(frame.intervals), np.eye(frame.periods)[frame.period_of], self.events)
 
 
-def midpoints(intervals: int) -> Floats:
-    """The share of events that precede the middle of each interval."""
-    edges = quantiles(intervals)
-    return (edges[1:] + edges[:-1]) / 2
-
-
-def guess_curvature(sums: Sums, model: Model, pooled: bool, found: Survey, shape: Shape, rho: float) -> Curvature:
-    """Size the model to the signal. As events outgrow the noise, cells shrink and bounds widen towards Cox's fit."""
-    terms, strata, sites = len(model.terms), len(model.strata), 1 if pooled else len(sums.scope.sites)
-    groups, events, noise = sites * strata, found.cases.positive, sums.noise_sd(1, rho)
-    signal = events / noise
-    intervals = int(np.clip(min(T.K * signal ** (1 / 3), 2 * math.sqrt(events)), 3, MOST_INTERVALS))
-    periods = min(math.sqrt(signal / groups / 15), _OWN_DRAWS / (groups * sites), intervals / 2) if groups > 1 else 1
-    knots = int(np.clip(math.log(signal / 8, 4), 2, 5))
+def guess_curvature(found: Survey, signal: Signal, shape: Shape, sites: int, strata: int, pooled: bool) -> Curvature:
+    """Before they are measured, groups are alike, and patients with events are like all patients."""
+    terms, intervals, groups = signal.terms, signal.intervals, strata if pooled else sites * strata
     middle = midpoints(intervals)
-    positions = np.linspace(middle[0], middle[-1], knots)
-    basis = np.column_stack([np.interp(middle, positions, row) for row in np.eye(knots)])
+    # Risk sets drift about evenly on the logistic scale of the events' share.
+    positions = np.log(middle / (1 - middle)) / 6
+    knots = np.linspace(positions[0], positions[-1], signal.knots)
+    basis = np.column_stack([np.interp(positions, knots, row) for row in np.eye(len(knots))])
     frame = Frame(
-        Axes(found.origin[:terms], found.scale[:terms], np.eye(terms)),
-        found.clock.cuts(intervals),
-        max(1, int(periods)),
-        strata,
-        pooled,
-        np.zeros((groups, terms)),
-        np.zeros((intervals, terms)),
-        _bounds(found, terms, noise),
+        axes=found.location.axes(terms),
+        cuts=found.times.cuts(intervals),
+        periods=signal.periods(groups, 1 if pooled else sites),
+        strata=strata,
+        pooled=pooled,
+        centres=np.zeros((groups, terms)),
+        drift=np.zeros((intervals, terms)),
+        bounds=signal.bounds,
     )
-    table = np.tile(np.diff(quantiles(intervals)) * events / groups, (groups, 1))
-    prior = Effects(basis, np.ones((intervals, 1)), table).prior(
-        0.5**2 + smooth_prior(positions, T.drift, 1.0), np.array([[T.centre**2]])
-    )
-    return whitened(Curvature(frame, table, shape, events, basis, prior))
+    total = signal.cases + signal.recurrences * (frame.bounds.events > 1)
+    events = np.tile(np.diff(quantiles(intervals)) * total / groups, (groups, 1))
+    over_time = _SHIFT**2 + smooth_prior(knots, _DRIFT, 1.0)
+    prior = Effects(basis, np.ones((intervals, 1)), events).prior(over_time, np.array([[_GROUP**2]]))
+    return Curvature(frame, events, shape, basis, prior)
 
 
-def _bounds(found: Survey, terms: int, noise: float) -> Bounds:
-    events = found.cases.positive
-    error = noise * math.sqrt(terms / (0.6 * events))  # in standard errors, were the reach √terms
-    stretch = float(np.clip((T.stretch0 / error) ** T.stretch_pow, 1, 10))
-    recurrences = max(found.recurrences.mean - 2 * found.recurrences.sd, 0) / events
-    followed = round(1 + min(2 * recurrences, 2 * MOST) * stretch / 2)
-    intercept = math.sqrt(T.kappa * math.sqrt(terms))
-    reach = math.sqrt(T.reach * terms + intercept**2) * max(1, stretch / math.sqrt(followed))
-    least = T.lev * terms + 1
-    leverage = least * max(1, T.lev0 * events / (3.5 * noise * followed * least)) ** 0.85
-    return Bounds(reach, min(leverage, 3 * reach**2), intercept, followed)
+def whitened(known: Curvature, rare: Bools, tails: Floats, widest: float) -> Curvature:
+    """Move to axes on which the events' covariance is the identity, but widen those of rare levels and long tails.
 
-
-MOST = 3
-
-
-def whitened(known: Curvature) -> Curvature:
-    """Move to the axes on which the events' covariance is the identity."""
-    frame, events = known.frame, float(known.events.sum())
-    values, vectors = np.linalg.eigh(known.information / events)
+    The few patients out there carry much of what is known about such a term, so they should keep their weight.
+    """
+    frame, own, to_terms = known.frame, known.own_variances, known.frame.axes.to_terms
+    for_tails = np.clip((2.5 * tails / frame.bounds.reach) ** 2, own, own * widest**2)
+    padding = np.where(rare, np.maximum(min(0.25, 1.4 / frame.bounds.leverage), own), for_tails) - own
+    values, vectors = np.linalg.eigh(known.shape.matrix + (to_terms.T * padding) @ to_terms)
     turn = (vectors / np.sqrt(values)) @ vectors.T
     axes = structs.replace(frame.axes, whitening=frame.axes.whitening @ turn)
     frame = structs.replace(frame, axes=axes, centres=frame.centres @ turn, drift=frame.drift @ turn)
-    growth = float(np.mean(1 / values)) * known.size / events
-    shape = Shape(np.eye(len(turn)), known.shape.diagonal_sd * growth, known.shape.off_diagonal_sd * growth)
-    return replace(known, frame=frame, shape=shape, size=events)
+    # A tail that regains its weight adds information that has not been seen.
+    return replace(known, frame=frame, shape=known.shape.turned(turn).loosened(0.6 * (for_tails > 2 * own), 0))
 
 
 def measure_curvature(sums: Sums, known: Curvature, hazard: Hazard, rho: float) -> Curvature:
     """One round, which refines the events by cell, the centres and the information."""
     frame, bounds = known.frame, known.frame.bounds
     terms, knots, groups = len(hazard.beta), known.knots.shape[1], len(frame.centres)
-    length = min(bounds.reach, math.sqrt(bounds.leverage))
-    gains = np.sqrt([0.5, 0.12, 0.08, 0.22, 0.08]) / [bounds.leverage, length, 1, length, 1]
+    gains = np.sqrt(_BLOCK_SHARES) / [bounds.leverage, bounds.deviation, 1, bounds.deviation, 1]
     shared = np.cumsum([terms * (terms + 1) // 2, knots * terms, frame.intervals])
     own = frame.strata * (terms + frame.periods)
     at = MomentsAt(frame, hazard, known.knots, gains)
@@ -123,24 +111,21 @@ def measure_curvature(sums: Sums, known: Curvature, hazard: Hazard, rho: float) 
     products, by_knot, by_interval, _ = np.split(released.values, shared)
     by_group, by_period = np.split(group_slots(released, own), [frame.strata * terms], axis=1)
     noise = released.sd / gains
-    counts = by_interval / gains[2], noise[2], by_period.reshape(groups, -1) / gains[4], noise[4]
-    known = replace(known, events=_events(known, *counts))
+    events = _events(known, by_interval / gains[2], noise[2], by_period.reshape(groups, -1) / gains[4], noise[4])
+    known = replace(known, events=events)
 
-    effects = known.centre_effects
     margins = np.vstack([by_knot.reshape(knots, terms) / gains[1], by_group.reshape(groups, terms) / gains[3]])
-    prior = known.centres_covariance + effects.prior(0.1**2 * (1 + np.eye(knots)), np.array([[0.05**2]]))
-    moves, covariance = effects.estimate(margins, np.repeat(noise[[1, 3]], [knots, groups]), prior)
-    frame = structs.replace(
-        frame, drift=frame.drift + known.knots @ moves[:knots], centres=frame.centres + moves[knots:]
-    )
+    moves, covariance = _centre_moves(known, margins, np.repeat(noise[[1, 3]], [knots, groups]), hazard.beta)
+    drift, centres = frame.drift + known.knots @ moves[:knots], frame.centres + moves[knots:]
 
-    within = symmetric(products, terms) / gains[0] - moves.T @ effects.gram() @ moves
-    events, trace = float(known.events.sum()), np.trace(known.shape.matrix)
-    guess = events
-    size, size_sd = towards(0.9 * guess, 0.25 * guess, np.array(np.trace(within) / trace), noise[0] / math.sqrt(terms))
-    size = max(float(size), float(size_sd))
-    shape = known.shape.loosened(0.15).updated(within / size, noise[0] / size)
-    return replace(known, frame=frame, shape=shape, size=size, centres_covariance=covariance)
+    within = (symmetric(products, terms) / gains[0] - moves.T @ known.centre_effects.gram() @ moves) / known.total
+    shape = known.shape.rescaled(within, noise[0] / known.total).loosened(0.2, 0.08)
+    return replace(
+        known,
+        frame=structs.replace(frame, drift=drift, centres=centres),
+        shape=shape.updated(within, noise[0] / known.total),
+        centres_covariance=covariance,
+    )
 
 
 def group_slots(released: NoisySum, length: int) -> Floats:
@@ -148,27 +133,41 @@ def group_slots(released: NoisySum, length: int) -> Floats:
     return released.own if released.own.size else released.values[None, -length:]
 
 
+def _centre_moves(known: Curvature, margins: Floats, noise: Floats, beta: Floats) -> tuple[Floats, Floats]:
+    """Risk sets lose their high-risk patients first, so strong effects bring a large drift, along the coefficients."""
+    effects, knots = known.centre_effects, known.knots.shape[1]
+
+    def estimate(margins: Floats, drift: float) -> tuple[Floats, Floats]:
+        change = effects.prior(drift**2 * (0.5 + np.eye(knots)), np.array([[drift**2 / 16]]))
+        return effects.estimate(margins, noise, known.centres_covariance + change)
+
+    moves, covariance = estimate(margins, 0.1)
+    if not beta.any():  # before the first step, the drift itself must show the direction
+        free, errors = estimate(margins, 1.0)
+        span, last = free[0] - free[knots - 1], knots - 1
+        by_chance = (len(span) + 2) * (errors[0, 0] + errors[last, last] - 2 * errors[0, last])
+        beta = span * math.sqrt(max(0, 1 - by_chance / max(span @ span, 1e-12)))
+    if (strength := float(np.linalg.norm(beta))) > 0.2:
+        along = beta / strength
+        moves += np.outer(estimate(margins @ along, strength / 2)[0] - moves @ along, along)
+    return moves, covariance
+
+
 def _events(known: Curvature, by_interval: Floats, interval_sd: float, by_period: Floats, period_sd: float) -> Floats:
     """A positive table of events that agrees with both its noisy margins, as far as they can be believed."""
-    in_period = known.baseline_effects.group_basis
-    guess = float(known.events.sum())
-    precisions = np.array([1 / (by_interval.size * interval_sd**2), 1 / (by_period.size * period_sd**2)])
-    observed = np.average([by_interval.sum(), by_period.sum()], weights=precisions)
-    total, total_sd = towards(0.85 * guess, 0.2 * guess, np.array(observed), 1 / math.sqrt(precisions.sum()))
-    table = known.events * max(float(total), float(total_sd)) / guess
 
-    def believed(guess: Floats, relative_sd: float, observed: Floats, sd: float) -> Floats:
+    def correction(guess: Floats, relative_sd: float, observed: Floats, sd: float) -> Floats:
         mean, error = towards(guess, relative_sd * guess, observed, sd)
-        return np.maximum(mean, 0.7 * error)
+        return np.maximum(mean, np.maximum(0.7 * error, 1e-3)) / guess
 
-    guess_by_group = table.sum(axis=1)
-    by_group = believed(guess_by_group, 0.5, by_period.sum(axis=1), period_sd * math.sqrt(by_period.shape[1]))
-    table *= believed(table.sum(axis=0), 0.4, by_interval, interval_sd) / table.sum(axis=0)
-    table *= (by_group / guess_by_group * total_ratio(table, by_group * table.sum(axis=1) / guess_by_group))[:, None]
+    precisions = np.array([1 / (by_interval.size * interval_sd**2), 1 / (by_period.size * period_sd**2)])
+    total = np.array(np.average([by_interval.sum(), by_period.sum()], weights=precisions))
+    table = 0.9 * known.events  # the bounds take some weight away
+    table *= correction(np.array(table.sum()), 0.25, total, 1 / math.sqrt(precisions.sum()))
+    in_period, group_sd = known.baseline_effects.group_basis, period_sd * math.sqrt(by_period.shape[1])
+    shaped = table * correction(table.sum(axis=1), 0.5, by_period.sum(axis=1), group_sd)[:, None]
     if by_period.shape[1] > 1:
-        table *= (believed(table @ in_period, 0.3, by_period, period_sd) / (table @ in_period)) @ in_period.T
-    return np.maximum(table, 1e-6)
-
-
-def total_ratio(table: Floats, rows: Floats) -> float:
-    return float(table.sum() / rows.sum())
+        shaped *= correction(shaped @ in_period, 0.4, by_period, period_sd) @ in_period.T
+    each_interval = table.sum(axis=0) * correction(table.sum(axis=0), 0.4, by_interval, interval_sd)
+    events: Floats = shaped * each_interval / shaped.sum(axis=0)
+    return events

@@ -7,6 +7,32 @@ import numpy as np
 
 from coxveil_core.arrays import Floats
 
+_CAUTION = 0.4
+
+
+@dataclass(frozen=True)
+class Count:
+    """The precision-weighted mean of noisy counts."""
+
+    weighted: float = 0.0
+    precision: float = 0.0
+
+    def seen(self, value: float, sd: float) -> "Count":
+        return Count(self.weighted + float(value / sd**2), self.precision + float(1 / sd**2))
+
+    @property
+    def mean(self) -> float:
+        return self.weighted / self.precision
+
+    @property
+    def sd(self) -> float:
+        return 1 / math.sqrt(self.precision)
+
+    @property
+    def positive(self) -> float:
+        """Safe to divide by."""
+        return max(self.mean, self.sd, 1.0)
+
 
 def towards(prior: Floats | float, prior_sd: Floats | float, observed: Floats, noise: float) -> tuple[Floats, Floats]:
     """Shrink towards a guess, but believe a value that noise cannot explain. Returns estimates and their errors."""
@@ -18,35 +44,56 @@ def towards(prior: Floats | float, prior_sd: Floats | float, observed: Floats, n
 
 @dataclass(frozen=True)
 class Shape:
-    """A covariance on axes where it is expected to be the identity, with the errors of its two kinds of entry."""
+    """An estimated covariance matrix, and the error of each entry."""
 
     matrix: Floats
-    diagonal_sd: float
-    off_diagonal_sd: float
+    errors: Floats
 
-    @property
-    def error(self) -> float:
-        """About how far the error moves an eigenvalue."""
-        return math.sqrt(self.diagonal_sd**2 + (len(self.matrix) - 1) * self.off_diagonal_sd**2)
+    def loosened(self, diagonal: Floats | float, off_diagonal: float) -> "Shape":
+        """As a guess at a related covariance, which differs by these relative amounts."""
+        relative = np.where(np.eye(len(self.matrix)), diagonal, off_diagonal)
+        return Shape(self.matrix, np.hypot(self.errors, relative * self._scales()))
 
-    def loosened(self, by: float) -> "Shape":
-        """As a guess at a related covariance."""
-        return Shape(self.matrix, math.hypot(self.diagonal_sd, by), math.hypot(self.off_diagonal_sd, by / 2))
+    def turned(self, turn: Floats) -> "Shape":
+        return Shape(turn.T @ self.matrix @ turn, np.sqrt(turn.T**2 @ self.errors**2 @ turn**2))
+
+    def rescaled(self, observed: Floats, noise: float) -> "Shape":
+        """Match the observed trace, which is better known than any one entry."""
+        trace = np.trace(self.matrix)
+        factor, sd = towards(0.95, 0.2, np.array(np.trace(observed) / trace), noise * math.sqrt(len(observed)) / trace)
+        return self.turned(math.sqrt(max(float(factor), float(sd))) * np.eye(len(observed)))
 
     def updated(self, observed: Floats, noise: float) -> "Shape":
         """`noise` is that of a diagonal entry. The others have half its variance."""
-        diagonal, diagonal_sd = towards(self.matrix.diagonal(), self.diagonal_sd, observed.diagonal(), noise)
+        diagonal, diagonal_sd = towards(self.matrix.diagonal(), self.errors.diagonal(), observed.diagonal(), noise)
         upper, off_noise = np.triu_indices(len(observed), 1), noise / math.sqrt(2)
-        matrix, off_sd = np.zeros_like(observed), 0.0
+        matrix, errors = np.zeros_like(observed), np.zeros_like(observed)
         if pairs := len(upper[0]):
             excess = np.mean((observed - self.matrix)[upper] ** 2) - off_noise**2 * (1 + 2 / math.sqrt(pairs))
-            prior_sd = math.sqrt(max(self.off_diagonal_sd**2, excess))
-            matrix[upper], errors = towards(self.matrix[upper], prior_sd, observed[upper], off_noise)
-            off_sd = float(errors.mean())
-        shape = Shape(matrix + matrix.T + np.diag(diagonal), float(diagonal_sd.mean()), off_sd)
-        values, vectors = np.linalg.eigh(shape.matrix)
-        floor = max(min(0.7 * shape.error, 0.4), 1e-5)
-        return Shape((vectors * np.maximum(values, floor)) @ vectors.T, shape.diagonal_sd, off_sd)
+            prior_sd = self.errors[upper] * math.sqrt(max(1, excess / np.mean(self.errors[upper] ** 2)))
+            matrix[upper], errors[upper] = towards(self.matrix[upper], prior_sd, observed[upper], off_noise)
+        diagonal = np.maximum(diagonal, np.maximum(diagonal_sd, 1e-6))
+        shape = Shape(matrix + matrix.T + np.diag(diagonal), errors + errors.T + np.diag(diagonal_sd))
+        values, vectors, error = shape._correlations()
+        values = np.maximum(values, np.clip(0.7 * error, 1e-6, 0.4))
+        return Shape((vectors * values) @ vectors.T * shape._scales(), shape.errors)
+
+    def cautious(self) -> Floats:
+        """The matrix made smaller by about its error, in every direction."""
+        values, vectors, error = self._correlations()
+        error = np.hypot(error, values * (vectors.T**2 @ (self.errors / self._scales()).diagonal()))
+        smaller: Floats = (vectors * values**2 / (values + _CAUTION * error)) @ vectors.T * self._scales()
+        return smaller
+
+    def _scales(self) -> Floats:
+        deviations = np.sqrt(self.matrix.diagonal())
+        return np.outer(deviations, deviations)
+
+    def _correlations(self) -> tuple[Floats, Floats, Floats]:
+        """The eigenvalues and eigenvectors of the correlations, and about how far their errors move each eigenvalue."""
+        values, vectors = np.linalg.eigh(self.matrix / self._scales())
+        squares = (self.errors / self._scales()) ** 2
+        return values, vectors, np.sqrt(vectors.T**2 @ (squares.sum(axis=1) - squares.diagonal()))
 
 
 @dataclass(frozen=True)
@@ -69,11 +116,18 @@ class Effects:
     def margins(self, table: Floats) -> Floats:
         return np.concatenate([table.sum(axis=0) @ self.time_basis, (table @ self.group_basis).ravel()])
 
-    def gram(self) -> Floats:
-        """Takes effects to the margins of their table times the events. The group basis holds indicators."""
-        time = self.time_basis.T @ (self.events.sum(axis=0)[:, None] * self.time_basis)
-        mixed = np.einsum("kl,gk,kj->lgj", self.time_basis, self.events, self.group_basis).reshape(len(time), -1)
-        return np.block([[time, mixed], [mixed.T, np.diag((self.events @ self.group_basis).ravel())]])
+    def gram(self, other: "Effects | None" = None) -> Floats:
+        """Takes effects, or those of `other`, to the margins of their table times the events."""
+        other, groups = other or self, len(self.events)
+        time = self.time_basis.T @ (self.events.sum(axis=0)[:, None] * other.time_basis)
+        upper, lower = (
+            (left.time_basis.T @ (self.events[:, :, None] * right.group_basis)).transpose(1, 0, 2)
+            for left, right in ((self, other), (other, self))
+        )
+        own = np.zeros((groups, self.group_basis.shape[1], groups, other.group_basis.shape[1]))
+        own[range(groups), :, range(groups)] = self.group_basis.T @ (self.events[:, :, None] * other.group_basis)
+        upper, lower = upper.reshape(len(upper), -1), lower.reshape(len(lower), -1).T
+        return np.block([[time, upper], [lower, own.reshape(len(lower), -1)]])
 
     def prior(self, time: Floats, group: Floats) -> Floats:
         own = np.kron(np.eye(len(self.events)), group)

@@ -4,6 +4,7 @@ A group is a stratum of a site, or of all sites when they are pooled. A cell is 
 Everything in a `Frame` or a `Hazard` is public: it comes from the study or from earlier private releases.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,9 +44,19 @@ class Bounds(Struct, frozen=True):
     events: int
     """A patient is followed up to this many events."""
 
+    @property
+    def deviation(self) -> float:
+        """The longest vector of covariates in a sum for the centres."""
+        return min(self.reach, math.sqrt(self.leverage))
+
+    @property
+    def residual_gain(self) -> float:
+        """Residuals appear twice in a score, by interval and by group."""
+        return self.intercept / math.sqrt(2)
+
 
 class Frame(Struct, frozen=True):
-    """The cells and their centres. The mean covariates of a cell's events are about `centres[group] + drift[interval]`."""
+    """The cells. The mean covariates of a cell's events are about `centres[group] + drift[interval]`."""
 
     axes: Axes
     cuts: Floats
@@ -72,18 +83,23 @@ class Frame(Struct, frozen=True):
     def interval_of(self, times: Floats) -> Ints:
         return np.searchsorted(self.cuts[1:-1], times).astype(np.int64)
 
-    def exposure(self, rows: Rows) -> Floats:
-        """Time at risk, by row and interval."""
-        exposure = np.minimum(rows.stop[:, None], self.cuts[1:])
-        exposure -= np.maximum(rows.start[:, None], self.cuts[:-1])
-        return np.maximum(exposure, 0, out=exposure)
-
 
 class Hazard(Struct, frozen=True):
     """A row's log hazard is `log_rates[group, interval] + (placed covariates − centres[group])·beta + offset`."""
 
     beta: Floats
     log_rates: Floats
+    clock: Floats | None = None
+    """Shapes the baseline within intervals: times in one row, and in the other what a clock at its pace would read."""
+
+    def exposure(self, rows: Rows, cuts: Floats) -> Floats:
+        """Time at risk, by row and interval."""
+        start, stop = rows.start, rows.stop
+        if self.clock is not None:
+            start, stop, cuts = (np.interp(times, *self.clock) for times in (start, stop, cuts))
+        exposure = np.minimum(stop[:, None], cuts[1:])
+        exposure -= np.maximum(start[:, None], cuts[:-1])
+        return np.maximum(exposure, 0, out=exposure)
 
 
 @dataclass(frozen=True)
@@ -104,21 +120,29 @@ def follow(rows: Rows, frame: Frame, hazard: Hazard) -> FollowUp:
     past the bound. Both are known before the event that they affect, so the score remains a martingale. Clipping the
     finished vector would not be: it cuts events more than survivors.
     """
-    bounds, group, interval = frame.bounds, frame.group_of(rows), frame.interval_of(rows.stop)
+    group, interval = frame.group_of(rows), frame.interval_of(rows.stop)
     centred = frame.axes.place(rows.x)
     centred -= frame.centres[group]
-    products = exact_product(centred, np.column_stack([hazard.beta, -2 * frame.drift.T]))
-    squares = products[:, 1:] + squared_norms(frame.drift)
-    squares += squared_norms(centred)[:, None]
-    lengths = np.sqrt(squares + bounds.intercept**2)
-    weights = np.minimum(bounds.reach / lengths, bounds.leverage / np.maximum(squares, bounds.leverage))
-
-    expected = frame.exposure(rows)
+    expected = hazard.exposure(rows, frame.cuts)
     expected *= np.exp(hazard.log_rates)[group]
-    followed = rows.earlier(rows.event) < bounds.events
-    expected *= (followed * np.exp(np.minimum(products[:, 0] + rows.offset, 100)))[:, None]
-    expected *= weights
-    observed = rows.event * followed * weights[np.arange(len(rows)), interval]
+    expected *= np.exp(np.minimum(np.einsum("ij,j->i", centred, hazard.beta) + rows.offset, 100))[:, None]
+    observed = rows.event.copy()
+
+    # Most patients are well inside the bounds, and need none of the work below.
+    farthest = np.sqrt(squared_norms(centred)) + math.sqrt(squared_norms(frame.drift).max())
+    longest = np.hypot(farthest, frame.bounds.intercept) * np.maximum(np.einsum("ij->i", expected), 1)
+    near = np.flatnonzero((longest > frame.bounds.reach) | (rows.patient_total(np.ones(len(rows))) > 1))
+    observed[near], expected[near] = _bounded(rows.take(near), frame, centred[near], interval[near], expected[near])
+    return FollowUp(centred, interval, observed, expected)
+
+
+def _bounded(rows: Rows, frame: Frame, centred: Floats, interval: Ints, expected: Floats) -> tuple[Floats, Floats]:
+    bounds = frame.bounds
+    squares = exact_product(centred, -2 * frame.drift.T) + squared_norms(frame.drift) + squared_norms(centred)[:, None]
+    lengths = np.sqrt(squares + bounds.intercept**2)
+    weights = np.minimum(bounds.reach / lengths, 1) * (rows.earlier(rows.event) < bounds.events)[:, None]
+    expected = expected * weights
+    observed = rows.event * weights[np.arange(len(rows)), interval]
 
     travelled = np.einsum("ij,ij->i", expected, lengths)
     allowed = bounds.reach * bounds.events - rows.earlier(travelled)
@@ -126,4 +150,4 @@ def follow(rows: Rows, frame: Frame, hazard: Hazard) -> FollowUp:
     observed[censored] = 0
     path = np.minimum(np.cumsum(expected[censored] * lengths[censored], axis=1), allowed[censored, None])
     expected[censored] = np.diff(np.maximum(path, 0), axis=1, prepend=0) / lengths[censored]
-    return FollowUp(centred, interval, observed, expected)
+    return observed, expected

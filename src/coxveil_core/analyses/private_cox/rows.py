@@ -1,6 +1,6 @@
 """A block of patients at a site, and arithmetic in which no patient can touch another's value, even by rounding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,6 +40,10 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.rank)
+
+    def take(self, chosen: Ints) -> "Rows":
+        """`chosen` lists the rows of whole patients, in order."""
+        return replace(self, **{name: column[chosen] for name, column in vars(self).items() if name != "site"})
 
     def earlier(self, values: Floats) -> Floats:
         """For each row, the sum over the same patient's earlier rows.

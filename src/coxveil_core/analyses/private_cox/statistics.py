@@ -1,7 +1,6 @@
 """What a site computes for each patient. A vector's blocks are scaled to share its clipping norm."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from msgspec import Struct
@@ -70,80 +69,64 @@ def _spread(rows: Rows, at: SpreadAt) -> Floats:
     """The products of every patient's covariates, with or without an event."""
     placed = at.axes.place(rows.x)
     weights = at.leverage / np.maximum(squared_norms(placed), at.leverage) / rows.patient_total(np.ones(len(rows)))
-    return rows.per_patient(np.column_stack([_products(placed, weights), at.count_gain * weights]))
+    return rows.per_patient(np.column_stack([*_products(placed, weights), at.count_gain * weights]))
 
 
 def _moments(rows: Rows, at: MomentsAt) -> Floats:
     """Moments among weighted events. At the fitted hazard, their covariance estimates the score's derivative."""
-    rows = _with_events(rows)
-    frame, seen = at.frame, follow(rows, at.frame, at.hazard)
+    rows = rows.take(np.flatnonzero(rows.patient_total(rows.event)))
+    frame, seen, gains = at.frame, follow(rows, at.frame, at.hazard), at.gains
     weights, deviations = seen.observed, seen.centred - frame.drift[seen.interval]
+    squares = np.maximum(squared_norms(deviations), 1e-100)
+    shortened = np.minimum(weights, frame.bounds.deviation / np.sqrt(squares))
     cell = rows.stratum * frame.periods + frame.period_of[seen.interval]
-    gains = at.gains
     blocks = (
-        _products(deviations, gains[0] * weights),
-        _outer(at.knots[seen.interval] * (gains[1] * weights)[:, None], deviations),
+        *_products(deviations, gains[0] * np.minimum(weights, frame.bounds.leverage / squares)),
+        _outer(at.knots[seen.interval] * (gains[1] * shortened)[:, None], deviations),
         _one_hot(seen.interval, frame.intervals, gains[2] * weights),
-        _outer(_one_hot(rows.stratum, frame.strata, gains[3] * weights), deviations),
+        _outer(_one_hot(rows.stratum, frame.strata, gains[3] * shortened), deviations),
         _one_hot(cell, frame.strata * frame.periods, gains[4] * weights),
     )
     return rows.per_patient(np.hstack(blocks))
 
 
 def _score(rows: Rows, at: ScoreAt) -> Floats:
-    """The martingale residual times the centred covariates, then the residuals by interval and by stratum and period."""
-    frame, seen = at.frame, follow(rows, at.frame, at.hazard)
+    """The martingale residual times the centred covariates, then residuals by interval, and by stratum and period."""
+    frame, seen, gain = at.frame, follow(rows, at.frame, at.hazard), at.frame.bounds.residual_gain
     residuals = np.negative(seen.expected, out=seen.expected)
     residuals[np.arange(len(rows)), seen.interval] += seen.observed
-    terms, periods = seen.centred.shape[1], frame.periods
-    sums = exact_product(
-        residuals, np.column_stack([frame.drift, np.ones(frame.intervals), np.eye(periods)[frame.period_of]])
-    )
-    score = seen.centred * sums[:, terms, None]
-    score -= sums[:, :terms]
-    gain = residual_gain(frame)
-    own = _outer(_one_hot(rows.stratum, frame.strata, gain), sums[:, terms + 1 :])
-    return rows.per_patient(np.hstack([score, gain * residuals, own]))
-
-
-def residual_gain(frame: Frame) -> float:
-    return frame.bounds.intercept / math.sqrt(2)
+    score = seen.centred * np.einsum("ij->i", residuals)[:, None]
+    score -= exact_product(residuals, frame.drift)
+    residuals *= gain
+    own = exact_product(residuals, np.eye(frame.periods)[frame.period_of])
+    if frame.strata > 1:
+        own = _outer(_one_hot(rows.stratum, frame.strata, 1.0), own)
+    return rows.per_patient(np.hstack([score, residuals, own]))
 
 
 def symmetric(products: Floats, terms: int) -> Floats:
     """The matrix behind a sum of `_products`."""
     upper = np.zeros((terms, terms))
-    upper[np.triu_indices(terms)] = products
-    return (upper + upper.T) / np.where(np.eye(terms), 2, math.sqrt(2))
+    upper[np.triu_indices(terms, 1)] = products[terms:] / math.sqrt(2)
+    return upper + upper.T + np.diag(products[:terms])
 
 
-def _products(values: Floats, weights: Floats) -> Floats:
-    """The upper triangle of each row's weighted outer product, scaled to have the whole matrix's norm."""
-    terms = values.shape[1]
-    columns = values.T.copy()
-    weighted = columns * (math.sqrt(2) * weights)
-    products = np.empty((terms * (terms + 1) // 2, len(values)))
-    first = 0
-    for term in range(terms):
-        np.multiply(columns[term:], weighted[term], out=products[first : first + terms - term])
-        products[first] /= math.sqrt(2)
-        first += terms - term
-    return products.T
+def _products(values: Floats, weights: Floats) -> list[Floats]:
+    """Each row's weighted outer product: its diagonal, then its upper triangle, scaled to keep the matrix's norm."""
+    weighted = values * weights[:, None]
+    doubled = math.sqrt(2) * weighted
+    return [values * weighted, *(doubled[:, term, None] * values[:, term + 1 :] for term in range(values.shape[1] - 1))]
 
 
 def _outer(left: Floats, right: Floats) -> Floats:
-    return (left[:, :, None] * right[:, None, :]).reshape(len(left), left.shape[1] * right.shape[1])
+    products: Floats = np.einsum("ij,ik->ijk", left, right)
+    return products.reshape(len(left), left.shape[1] * right.shape[1])
 
 
 def _one_hot(index: Ints, length: int, values: Floats | float) -> Floats:
     matrix = np.zeros((len(index), length))
     matrix[np.arange(len(index)), index] = values
     return matrix
-
-
-def _with_events(rows: Rows) -> Rows:
-    kept = np.flatnonzero(rows.patient_total(rows.event))
-    return replace(rows, **{name: column[kept] for name, column in vars(rows).items() if name != "site"})
 
 
 SURVEY = Statistic("survey", SurveyAt, _survey, per_patient=True)

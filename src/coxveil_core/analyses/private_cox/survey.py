@@ -5,45 +5,38 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from coxveil_core.analyses.private_cox.denoising import Shape, towards
+from coxveil_core.analyses.private_cox import hints
+from coxveil_core.analyses.private_cox.denoising import Count, Shape, towards
 from coxveil_core.analyses.private_cox.piecewise import Axes
+from coxveil_core.analyses.private_cox.sizing import MOST_INTERVALS
 from coxveil_core.analyses.private_cox.statistics import MOST_RECURRENCES, SPREAD, SURVEY, SpreadAt, SurveyAt, symmetric
-from coxveil_core.analyses.private_cox.tune import T
 from coxveil_core.analyses.sums import Sums
-from coxveil_core.arrays import Floats
+from coxveil_core.arrays import Bools, Floats
 from coxveil_core.study.model import Model
 
-MOST_SURVEYS = 4
+_MOST_LOOKS = 4
+# Shares of the budget: the first look, the most for any other, all others together, and the most for the spread.
+_FIRST, _LOOK, _LATER_LOOKS, _SPREAD = 0.04, 0.06, 0.13, 0.05
 _MEAN_SIZE = math.sqrt(2 / math.pi)  # of a standard normal
+_RARE_SCALE = 1 / 3  # keeps a rare level within the survey's radius
+_OFFSET_RANGE = (-6.0, 6.0)
+
+
+def quantiles(intervals: int) -> Floats:
+    """Where to cut the event times: more finely at both ends, where hazards and risk sets change fastest."""
+    even = np.linspace(0, 1, intervals + 1)
+    return (even + np.sin(even * np.pi / 2) ** 2) / 2
+
+
+def midpoints(intervals: int) -> Floats:
+    """The share of events that precede the middle of each interval."""
+    edges = quantiles(intervals)
+    return (edges[1:] + edges[:-1]) / 2
 
 
 @dataclass(frozen=True)
-class Count:
-    """The precision-weighted mean of noisy counts."""
-
-    weighted: float = 0.0
-    precision: float = 0.0
-
-    def seen(self, value: float, sd: float) -> "Count":
-        return Count(self.weighted + value / sd**2, self.precision + 1 / sd**2)
-
-    @property
-    def mean(self) -> float:
-        return self.weighted / self.precision
-
-    @property
-    def sd(self) -> float:
-        return 1 / math.sqrt(self.precision)
-
-    @property
-    def positive(self) -> float:
-        """Safe to divide by."""
-        return max(self.mean, self.sd, 1.0)
-
-
-@dataclass(frozen=True)
-class Clock:
-    """The distribution of event times, linear in √time between knots."""
+class EventTimes:
+    """A distribution function, linear in √time between its knots."""
 
     times: Floats
     shares: Floats
@@ -53,98 +46,97 @@ class Clock:
         return cuts
 
 
-def quantiles(intervals: int) -> Floats:
-    """Where to cut the event times: more finely at both ends, where hazards and risk sets change fastest."""
-    even = np.linspace(0, 1, intervals + 1)
-    return (even + np.sin(even * np.pi / 2) ** 2) / 2
+@dataclass(frozen=True)
+class Location:
+    """Each term's mean and deviation, and then the offset's if there is one. Errors are in units of `scale`."""
+
+    origin: Floats
+    scale: Floats
+    origin_sd: Floats
+    scale_sd: Floats
+
+    def rare_levels(self, model: Model) -> Bools:
+        return hints.rare_levels(model.ranges, self.origin[: len(model.terms)], self.scale[: len(model.terms)])
+
+    def axes(self, terms: int) -> Axes:
+        return Axes(self.origin[:terms], self.scale[:terms], np.eye(terms))
 
 
 @dataclass(frozen=True)
 class Survey:
-    """`origin` and `scale` end with the offset's, where there is one."""
-
+    times: EventTimes
+    location: Location
     patients: Count
     cases: Count
     """Patients with an event."""
     recurrences: Count
-    clock: Clock
-    origin: Floats
-    scale: Floats
-    origin_sd: Floats
-    """In units of `scale`."""
-    scale_sd: Floats
-    """Relative."""
     settled: bool = False
 
 
-def survey(sums: Sums, model: Model, rho: float, recurrent: bool) -> Survey:
-    """Start from the study's hints, and look again for as long as the last look changed much and budget allows."""
-    ranges = np.vstack([model.ranges, [-6.0, 6.0]]) if model.has_offset else model.ranges
-    width = ranges[:, 1] - ranges[:, 0]
-    width = np.where(width > 0, width, 1.0)
-    ones = np.ones(len(ranges))
-    clock = Clock(np.array([0, model.time.max]), np.array([0.0, 1.0]))
-    scale = np.where(width == 1, 0.5, width / 4)
-    found = Survey(Count(), Count(), Count(), clock, ranges.mean(axis=1), scale, 0.7 * ones, 0.35 * ones)
-    found = _look(sums, found, T.first * rho, recurrent, model)
-    left = T.surveys * rho
-    for look in range(1, MOST_SURVEYS):
-        share = rho * float(np.clip((_location_noise(sums, found, rho) / T.location) ** 2, 0.01, T.survey_most))
-        if share > left or (found.settled and look > 1):
+def survey(sums: Sums, model: Model, rho: float, *, recurrent: bool) -> Survey:
+    """Start from the study's hints, and look again while the last look changed much and the budget allows."""
+    ranges = np.vstack([model.ranges, _OFFSET_RANGE]) if model.has_offset else model.ranges
+    width, ones = ranges[:, 1] - ranges[:, 0], np.ones(len(ranges))
+    scale = np.where(hints.indicators(ranges) | (width == 0), 0.5, width / 4)
+    times = EventTimes(np.array([0, model.time.max]), np.array([0.0, 1.0]))
+    found = Survey(times, Location(ranges.mean(axis=1), scale, 0.7 * ones, 0.35 * ones), Count(), Count(), Count())
+    found, left = _look(sums, model, found, _FIRST * rho, recurrent), _LATER_LOOKS
+    for _ in range(1, _MOST_LOOKS):
+        share = float(np.clip((_origin_noise(sums, found, rho) / 0.1) ** 2, 0.01, _LOOK))
+        if share > left or found.settled:
             break
-        found, left = _look(sums, found, share, recurrent, model), left - share
+        found, left = _look(sums, model, found, share * rho, recurrent), left - share
     return found
 
 
-def spread(sums: Sums, found: Survey, terms: int, rho: float) -> Shape:
-    """The covariates' correlations over all patients, if a small part of `rho` can tell them from noise."""
-    shape = Shape(np.eye(terms), math.hypot(0.25, float(found.scale_sd.mean())), T.corr)
-    patients = found.patients.positive
+def guess_spread(model: Model, location: Location) -> Shape:
+    """The covariance over all patients, in units of the scales. A rare level's variance follows from its mean."""
+    terms, rare = len(model.terms), location.rare_levels(model)
+    origin, scale = location.origin[:terms], location.scale[:terms]
+    share = np.clip(hints.edges(model.ranges, origin)[0], location.origin_sd[:terms] * scale, 0.5)
+    variances = np.where(rare, np.clip(share * (1 - share) / scale**2, 1e-4, 1), 1.0)
+    errors = np.where(rare, 0.5 * variances, location.scale_sd[:terms])
+    return Shape(np.diag(variances), np.diag(errors)).loosened(0.25, 0.2)
+
+
+def measure_spread(sums: Sums, found: Survey, guess: Shape, rho: float) -> Shape:
+    """Takes a round only if a small part of `rho` can improve on the guess."""
+    terms, patients = len(guess.matrix), found.patients.positive
     whole_noise = sums.noise_sd(1.5 * terms, rho) / patients
-    share = float(np.clip((whole_noise / 0.05) ** 2, 0.01, T.spread_most))
+    share = float(np.clip((whole_noise / 0.05) ** 2, 0.01, _SPREAD))
     noise = whole_noise / math.sqrt(share)
-    if terms == 1 or noise > T.spread_skip:
-        return shape
-    leverage = 1.5 * terms * max(1.0, 0.03 / noise) ** 0.5
-    at = SpreadAt(Axes(found.origin[:terms], found.scale[:terms], np.eye(terms)), leverage, leverage / 4)
-    released = sums.gaussian(
-        SPREAD, at, terms * (terms + 1) // 2 + 1, clip=math.hypot(leverage, at.count_gain), rho=share * rho
-    )
+    if terms == 1 or noise > 0.3:
+        return guess
+    leverage = 1.5 * terms * math.sqrt(max(1.0, 0.03 / noise))
+    at = SpreadAt(found.location.axes(terms), leverage, leverage / 4)
+    length, clip = terms * (terms + 1) // 2 + 1, math.hypot(leverage, at.count_gain)
+    released = sums.gaussian(SPREAD, at, length, clip=clip, rho=share * rho)
     weight = float(np.clip(released.values[-1] / at.count_gain, 0.3 * patients, patients))
-    return shape.updated(symmetric(released.values[:-1], terms) / weight, released.sd / weight)
-
-
-def rare(model: Model, origin: Floats, scale: Floats) -> Floats:
-    """Which terms look like the indicator of a rare or nearly universal level."""
-    low, high = model.ranges.T
-    terms = len(low)
-    return (high - low == 1) & (np.minimum(origin[:terms] - low, high - origin[:terms]) < 1.5 * scale[:terms])
-
-
-def _location_noise(sums: Sums, found: Survey, rho: float) -> float:
-    """On a covariate's mean, in units of its scale, were all of `rho` spent on one look."""
-    return sums.noise_sd(2 * _radius(len(found.origin)), rho) / found.patients.positive
+    return guess.updated(symmetric(released.values[:-1], terms) / weight, released.sd / weight)
 
 
 def _radius(covariates: int) -> float:
     return math.sqrt(1.2 * covariates + 2)
 
 
-def _look(sums: Sums, known: Survey, rho: float, recurrent: bool, model: Model) -> Survey:
-    covariates, bins, radius = len(known.origin), 5, _radius(len(known.origin))
-    shares = np.array([0.1, 0.1, 0.05 * recurrent, 0.15, 0.35, 0.3])
-    if known.patients.precision:
-        bins = int(np.clip(known.cases.positive / sums.noise_sd(8, rho), 3, 32))
-        radius *= float(np.clip(0.03 / _location_noise(sums, known, rho), 1, 9)) ** 0.5
+def _origin_noise(sums: Sums, found: Survey, rho: float) -> float:
+    """In units of the scale, were `rho` spent on one look."""
+    return sums.noise_sd(2 * _radius(len(found.location.origin)), rho) / found.patients.positive
+
+
+def _look(sums: Sums, model: Model, known: Survey, rho: float, recurrent: bool) -> Survey:
+    location, first = known.location, not known.patients.precision
+    covariates, bins, radius = len(location.origin), 5, _radius(len(location.origin))
+    shares = np.array([0.1, 0.1, 0.05 if recurrent else 1e-12, 0.15, 0.35, 0.3])
+    if not first:
+        bins = int(np.clip(known.cases.positive / sums.noise_sd(8, rho), 3, MOST_INTERVALS))
+        radius *= math.sqrt(np.clip(0.03 / _origin_noise(sums, known, rho), 1, 9))
         shares[:2] /= 2
     gains = np.sqrt(shares / shares.sum()) / [1, 1, MOST_RECURRENCES, 1, radius, radius]
-    cuts = known.clock.cuts(bins)
-    at = SurveyAt(known.origin, known.scale, radius, cuts, gains)
+    at = SurveyAt(location.origin, location.scale, radius, known.times.cuts(bins), gains)
     released = sums.gaussian(SURVEY, at, 3 + bins + 2 * covariates, clip=1, rho=rho)
-    gains = np.where(gains > 0, gains, 1e-9)
-    blocks = np.split(released.values, np.cumsum([1, 1, 1, bins, covariates]))
-    everyone, cases, recurrences, times, deviations, sizes = (b / gain for b, gain in zip(blocks, gains, strict=True))
-    noise = released.sd / gains
+    blocks, noise = np.split(released.values, np.cumsum([1, 1, 1, bins, covariates])), released.sd / gains
+    everyone, cases, recurrences, times, shifts, sizes = (part / gain for part, gain in zip(blocks, gains, strict=True))
     known = replace(
         known,
         patients=known.patients.seen(everyone[0], noise[0]),
@@ -152,28 +144,27 @@ def _look(sums: Sums, known: Survey, rho: float, recurrent: bool, model: Model) 
         recurrences=known.recurrences.seen(recurrences[0], noise[2]),
     )
 
-    expected, events = np.diff(quantiles(bins)), known.cases.positive
+    expected, events, patients = np.diff(quantiles(bins)), known.cases.positive, known.patients.positive
     masses = np.maximum(towards(expected, 0.5 * expected, times / events, noise[3] / events)[0], 1e-3 * expected)
-    clock = Clock(cuts, np.concatenate([[0], np.cumsum(masses)]) / masses.sum())
+    moved = _relocated(model, location, np.array([shifts, sizes]) / patients, noise[4:] / patients)
+    changes = np.log(moved.scale / location.scale), (moved.origin - location.origin) / moved.scale
+    settled = not first and np.abs(changes).max() < 0.5 and (masses / expected).max() < 2
+    cumulative = np.concatenate([[0], np.cumsum(masses)]) / masses.sum()
+    return replace(known, times=EventTimes(at.cuts, cumulative), location=moved, settled=bool(settled))
 
-    patients = known.patients.positive
-    shift, shift_sd = towards(0.0, known.origin_sd, deviations / patients, noise[4] / patients)
-    guess = _MEAN_SIZE * np.sqrt(T.guess + shift**2)
-    size, size_sd = towards(guess, known.scale_sd * _MEAN_SIZE, sizes / patients, noise[5] / patients)
+
+def _relocated(model: Model, old: Location, means: Floats, noise: Floats) -> Location:
+    """`means` holds those of the deviations and of their sizes. Unlike a square, a size can pin down a tiny scale."""
+    shift, shift_sd = towards(0.0, old.origin_sd, means[0], noise[0])
+    size, size_sd = towards(_MEAN_SIZE * np.sqrt(0.8 + shift**2), _MEAN_SIZE * old.scale_sd, means[1], noise[1])
     # A size within its error of zero says only that the scale is at most about that error.
     factor = np.sqrt(np.maximum((size / _MEAN_SIZE) ** 2 - shift**2, 0) + size_sd**2 + shift_sd**2)
-    factor = np.maximum(factor, np.maximum(0.5 * np.abs(shift), 0.01))
-    origin, scale = known.origin + shift * known.scale, known.scale * factor
-    floor = np.clip(T.rare * math.sqrt(_location_noise(sums, known, sums.rho)), 0.05, 0.3)
-    terms = len(model.terms)
-    scale[:terms] = np.where(rare(model, origin, scale), np.clip(scale[:terms], floor, 0.5), scale[:terms])
-    factor = scale / known.scale
+    factor = np.maximum(factor, np.maximum(0.5 * np.abs(shift), 0.03))
+    origin, scale, terms = old.origin + shift * old.scale, old.scale * factor, len(model.terms)
+    rare = hints.rare_levels(model.ranges, origin[:terms], scale[:terms])
+    scale[:terms] = np.where(rare, np.clip(scale[:terms], _RARE_SCALE, 0.5), scale[:terms])
+    factor = scale / old.scale
     # A large move may have been cut short by the radius, and a scale measured around a wrong origin is too large.
     origin_sd = np.minimum(np.hypot(shift_sd, 0.25 * shift) / factor, 1.0)
-    scale_sd = np.minimum(np.hypot(size_sd / factor, 0.2 * np.minimum(np.abs(shift) / factor, 2)), 0.4)
-    settled = (
-        max(np.abs(np.log(factor)).max(), np.abs(shift / factor).max(), np.abs(masses / expected - 1).max() / 2) < 0.5
-    )
-    return replace(
-        known, clock=clock, origin=origin, scale=scale, origin_sd=origin_sd, scale_sd=scale_sd, settled=bool(settled)
-    )
+    scale_sd = np.minimum(np.hypot(size_sd, 0.2 * shift) / factor, 0.4)
+    return Location(origin, scale, origin_sd, scale_sd)
