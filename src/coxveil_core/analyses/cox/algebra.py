@@ -21,16 +21,7 @@ def symmetric(triangle: Floats, size: int) -> Floats:
 
 def independent(matrix: Floats, scales: Floats, candidates: Ints) -> Ints:
     """The candidates that earlier ones do not explain, as in R. `scales` is the size of each diagonal entry's terms."""
-    candidates = candidates[scales[candidates] > 0]
-    roots = np.sqrt(scales[candidates])
-    rest = matrix[np.ix_(candidates, candidates)] / np.outer(roots, roots)
-    kept = np.zeros(len(candidates), bool)
-    for column in range(len(candidates)):
-        pivot, later = rest[column, column], slice(column + 1, None)
-        if pivot > ALIASED:
-            kept[column] = True
-            rest[later, later] -= np.outer(rest[later, column] / pivot, rest[column, later])
-    return candidates[kept]
+    return _eliminate(matrix, scales, candidates, np.zeros(len(matrix)))[0]
 
 
 def invert(matrix: Floats, scales: Floats, columns: Ints) -> tuple[Floats, float]:
@@ -50,6 +41,20 @@ def invert(matrix: Floats, scales: Floats, columns: Ints) -> tuple[Floats, float
 
 def quadratic_form(vector: Floats, matrix: Floats) -> float:
     """vᵀM⁻¹v, over the columns of M that are not aliased."""
-    scales = matrix.diagonal()
-    inverse, _ = invert(matrix, scales, independent(matrix, scales, np.arange(len(vector))))
-    return float(vector @ inverse @ vector)
+    return _eliminate(matrix, matrix.diagonal(), np.arange(len(vector)), vector)[1]
+
+
+def _eliminate(matrix: Floats, scales: Floats, candidates: Ints, vector: Floats) -> tuple[Ints, float]:
+    """A Cholesky factorisation that skips aliased columns. Gives the columns that it kept, and vᵀM⁻¹v on them."""
+    candidates = candidates[scales[candidates] > 0]
+    roots = np.sqrt(scales[candidates])
+    rest, remainder = matrix[np.ix_(candidates, candidates)] / np.outer(roots, roots), vector[candidates] / roots
+    kept, form = np.zeros(len(candidates), bool), 0.0
+    for column in range(len(candidates)):
+        pivot, later = rest[column, column], slice(column + 1, None)
+        if pivot > ALIASED:
+            kept[column], shares = True, rest[later, column] / pivot
+            form += remainder[column] ** 2 / pivot
+            rest[later, later] -= np.outer(shares, rest[later, column])
+            remainder[later] -= shares * remainder[column]
+    return np.compress(kept, candidates), float(form)

@@ -12,8 +12,9 @@ from coxveil_core.study.design import Design
 
 NEAR_TIE = 2.0**-26
 """Times this close, absolutely or relative to their mean, are one time. It is the tolerance of R's `aeqSurv`."""
-_CHUNK_VALUES = 2**15
-_COPY_BYTES = 2**26
+_CHUNK_VALUES = 2**16
+_CHUNK_ROWS = 512
+_COPY_BYTES = 2**24
 _CENTRE_SAMPLE = 101
 Vector = TypeVar("Vector", Floats, Ints)
 
@@ -56,7 +57,7 @@ class Stratum:
 
 def chunks(rows: int, columns: int) -> Iterator[slice]:
     """Runs of rows that fit the processor's cache."""
-    size = max(512, _CHUNK_VALUES // max(columns, 1))
+    size = max(_CHUNK_ROWS, _CHUNK_VALUES // max(columns, 1))
     return (slice(first, min(first + size, rows)) for first in range(0, rows, size))
 
 

@@ -143,7 +143,7 @@ class _Fit:
         if not options.profiles:
             return []
         if isinstance(self.method, Pooled):
-            curves = predict_pooled(self.method, self.model, options, self.best.point, covariance)
+            curves = predict_pooled(self.method, self.model, options, self.best, covariance)
         else:
             curves = predict_at_site(self.sums, self.model, options, self.best.estimate, covariance)
         for number in (number for number, curve in enumerate(curves, 1) if curve is None):

@@ -20,7 +20,8 @@ _FLAT = 1e-11
 _ROUNDING = 1e-11
 _SINGULAR = 1e-14
 _ILL_CONDITIONED = 1e-4
-_LONGEST_STRETCH = 12.0
+_FIRST_STRETCH = 5.0
+_LONGEST_STRETCH = 16.0
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,8 @@ def maximise(
     free = independent(null.sums.information + np.diag(penalty), null.sums.squares + penalty, candidates)
     search = _Search(evaluate, penalty, free)
     here, weight = _Position.of(null, penalty, free), null.sums.weight
-    last_step, last_gain, stretch, iterations = np.zeros(len(penalty)), math.inf, 1.0, 0
+    last_step: Floats = np.zeros(len(penalty))
+    last_gain, whole, stretch, iterations = math.inf, False, _FIRST_STRETCH, 0
     while True:
         step = here.step
         gain = float(step @ here.slope)
@@ -92,12 +94,15 @@ def maximise(
         settled = gain < _CONVERGED * weight / events or (flat and (drifting or gain > last_gain / 10))
         if settled and here.point.exact:
             break
-        stretch = (
-            min(2.5 * stretch, _LONGEST_STRETCH, 1 + math.log(gain / _FLAT / weight)) if drifting and not flat else 1
-        )
-        better = search.along(here, np.where(steady, stretch * step, step))
+        move = step
+        if drifting and whole and not flat:
+            # Take many such steps at once. It must follow a whole step, or it would also multiply a correction.
+            move = np.where(steady, min(stretch, 1 + math.log(gain / _FLAT / weight)) * step, step)
+            stretch = _LONGEST_STRETCH
+        better = search.along(here, move)
         if better is None:
             break
+        whole = np.array_equal(better.point.beta, here.point.beta + step)
         here, last_step, last_gain, iterations = better, step, gain, iterations + 1
         report(f"Iteration {iterations}: log-likelihood {here.point.sums.loglik:.6f}")
     beta, units = here.point.beta, np.sqrt(np.abs(null.sums.information.diagonal()) * events / weight)

@@ -18,7 +18,7 @@ from coxveil_core.analyses.cox.likelihood import Derivatives, log_numerators
 from coxveil_core.analyses.cox.newton import Point
 from coxveil_core.analyses.cox.risk_sets import Rescaled, Risks, RiskSets
 from coxveil_core.analyses.cox.site import Site
-from coxveil_core.analyses.cox.stratified import next_bounds, opening_bounds
+from coxveil_core.analyses.cox.stratified import Asker, next_bounds, opening_bounds
 from coxveil_core.analyses.cox.survey import Survey
 from coxveil_core.analyses.query import FLAGS
 from coxveil_core.analyses.sums import WIDEST, Sums
@@ -56,7 +56,7 @@ class Pooled:
     """`strata` lists those with events, and `times` their event times, latest first."""
 
     def __init__(self, sums: Sums, survey: Survey, grid: TimeGrid, efron: bool, centre: Floats, reach: Floats) -> None:
-        self._sums, self._survey, self._efron, self.centre, self._reach = sums, survey, efron, centre, reach
+        self._sum, self._survey, self._efron, self.centre, self._reach = Asker(sums), survey, efron, centre, reach
         self.strata: list[int] = np.flatnonzero(survey.grid_events.any(axis=1)).tolist()
         points = [np.flatnonzero(survey.grid_events[stratum])[::-1] for stratum in self.strata]
         self.times = [grid.times(some) for some in points]
@@ -73,11 +73,11 @@ class Pooled:
         beta, most = np.zeros(len(self.centre) - 1), self._survey.rows * self._survey.heaviest
         events = [Events(count, np.ones(len(count)), self._efron) for count in self._counts]
         at = self.share(
-            beta, tuple(_unit_baseline(some, np.zeros(len(some.weight)), some.tied * 0.0) for some in events)
+            beta, tuple(_unit_baseline(some, np.zeros(len(some.weight)), np.zeros(len(some.tied))) for some in events)
         )
         lengths = [length for some in events for length in (len(some.weight), len(some.weight), len(some.tied))]
         bound = most * np.exp(min(self._reach[-1], 24.0))
-        totals = _split(self._sums.exact(SIZES, at, sum(lengths), bounds=bound, width=WIDEST), lengths)
+        totals = _split(self._sum(SIZES, at, np.full(sum(lengths), bound), WIDEST), lengths)
         foreseen = []
         for count in self._counts:
             weight, total, dying = next(totals), _positive(next(totals)), next(totals)
@@ -105,7 +105,15 @@ class Pooled:
     def share(self, beta: Floats, baselines: tuple[Baseline, ...]) -> At:
         shared = (
             SharedBaseline(
-                stratum, times, count * 1.0, b.events.weight, b.shift, b.total, b.dying, b.sums, b.dying_sums
+                stratum,
+                times,
+                count.astype(np.float64),
+                b.events.weight,
+                b.shift,
+                b.total,
+                b.dying,
+                b.sums,
+                b.dying_sums,
             )
             for stratum, times, count, b in zip(self.strata, self.times, self._counts, baselines, strict=True)
         )
@@ -117,10 +125,8 @@ class Pooled:
         """`head` bounds the derivatives, `means` each risk set's x̄, and `growth` its size against that foreseen."""
         bounds = [head, *(growth * np.column_stack([np.ones(len(some)), some]).ravel() for some in means)]
         lengths, at = [len(some) for some in bounds], self.share(beta, tuple(foreseen))
-        parts = _split(
-            self._sums.exact(RISK_SETS, at, sum(lengths), bounds=np.concatenate(bounds), width=width), lengths
-        )
-        sums, baselines, error, expected = Derivatives.of(next(parts), len(beta)), [], 0.0, 0.0
+        parts = _split(self._sum(RISK_SETS, at, np.concatenate(bounds), width), lengths)
+        sums, baselines, error, scale = Derivatives.of(next(parts), len(beta)), [], 0.0, 0.0
         for guess, part in zip(foreseen, parts, strict=True):
             events, used = guess.events, guess.hazard
             at_risk, dying = np.split(part.reshape(-1, len(beta) + 1), [len(guess.total)])
@@ -131,13 +137,12 @@ class Pooled:
             sums.score -= (used.spared - true.hazard.spared) @ true.dying_sums
             mixed = Hazard.of(events, total, true.dying, (guess.total, guess.dying))
             sums.information -= mixed.outer_means(slice(0, len(total)), true.sums, true.dying_sums)
-            expected += float(used.jump @ total - used.spared @ true.dying)
+            scale += float((events.weight / total).sum()) / sums.weight
             error = max(error, np.abs(total - 1).max(), np.abs(true.dying - guess.dying).max(initial=0.0))
             baselines.append(true)
-        # The events that a hazard expects add up to those observed, which takes out the foresight's common error.
-        sums.information *= sums.weight / expected
-        sums.squares = sums.squares * (sums.weight / expected)
-        return Point(beta, sums, tuple(baselines), error < _FORESEEN)
+        # Most of the foresight's error is a factor common to all times.
+        sums.information, sums.squares = scale * sums.information, scale * sums.squares
+        return Point(beta, sums, tuple(baselines), bool(error < _FORESEEN))
 
 
 def site_risks(site: Site, at: At) -> Iterator[tuple[Risks | None, Baseline]]:
@@ -157,7 +162,7 @@ def site_risks(site: Site, at: At) -> Iterator[tuple[Risks | None, Baseline]]:
 
 
 def _sizes(site: Site, at: At) -> Floats:
-    parts = []
+    parts: list[Floats] = []
     for risks, baseline in site_risks(site, at):
         if risks is None:
             parts.append(np.zeros(2 * len(baseline.total) + len(baseline.dying)))

@@ -1,12 +1,14 @@
 """Survival for a profile of covariates, as R's `survfit` predicts it from a Cox model."""
 
+from dataclasses import replace
+
 import numpy as np
 from msgspec import Struct
 
 from coxveil_core import limits
 from coxveil_core.analyses.analysis import Statistic
 from coxveil_core.analyses.cox.hazard import Baseline, scaled
-from coxveil_core.analyses.cox.newton import Point
+from coxveil_core.analyses.cox.newton import Maximum
 from coxveil_core.analyses.cox.options import CoxOptions, Profile
 from coxveil_core.analyses.cox.pooled import Pooled
 from coxveil_core.analyses.cox.result import Prediction
@@ -30,7 +32,7 @@ class Fitted(Struct, frozen=True):
 
 
 def predict_pooled(
-    pooled: Pooled, model: Model, options: CoxOptions, point: Point, covariance: Floats
+    pooled: Pooled, model: Model, options: CoxOptions, fit: Maximum, covariance: Floats
 ) -> list[Prediction | None]:
     """The driver already holds the pooled baseline. A profile whose stratum has no events gets None."""
     predictions: list[Prediction | None] = []
@@ -40,7 +42,10 @@ def predict_pooled(
             predictions.append(None)
             continue
         index, centred = pooled.strata.index(stratum), np.append(x, offset) - pooled.centre
-        curve = _curve(point.baselines[index], pooled.times[index], centred, point.beta, covariance, options)
+        # The estimate is one tiny step beyond the last round, so the baseline follows it to first order.
+        last, step = fit.point.baselines[index], fit.estimate - fit.point.beta
+        baseline = replace(last, shift=last.shift + last.event_means() @ step)
+        curve = _curve(baseline, pooled.times[index], centred, fit.estimate, covariance, options)
         predictions.append(_prediction(profile, curve, options))
     return predictions
 

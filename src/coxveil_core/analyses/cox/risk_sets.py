@@ -130,7 +130,7 @@ class _Running(Risks):
 
     def __init__(self, sets: RiskSets, eta: Floats, peak: float) -> None:
         self.sets, self.eta, self.shift = sets, eta, np.broadcast_to(peak, sets.size)
-        self._risk = self._weighted(np.exp(eta - peak))
+        self._risk: Floats = self._weighted(np.exp(eta - peak))
         self.total = running_sums(self._risk)[sets.ends]
         self.accurate = True
         if sets.last is not None:
@@ -154,14 +154,14 @@ class _Running(Risks):
 
     def spread(self, values: Floats) -> Floats:
         cumulative = running_sums(values[::-1])[::-1]
-        faced = np.repeat(cumulative, self.sets.stopping, axis=0)
+        faced: Floats = np.repeat(cumulative, self.sets.stopping, axis=0)
         if self.sets.last is not None:
             faced -= cumulative[self.sets.last]
         np.multiply(faced.T, self._risk, out=faced.T)
         return faced
 
     def _tied_risks(self) -> Floats:
-        return self._risk[self.sets.tied_rows]
+        return np.asarray(self._risk[self.sets.tied_rows])
 
 
 class _Tree(Risks):
@@ -217,7 +217,8 @@ class _Tree(Risks):
 
     def _cover(self) -> Iterator[tuple[Ints, Ints]]:
         """Level by level, the nodes that tile each row's times at risk. Node n of level l is times n·2^l onward."""
-        rows, low = np.arange(len(self.eta)), self.sets.first
+        rows: Ints = np.arange(len(self.eta))
+        low = self.sets.first
         high = np.full(len(rows), self.sets.size) if self.sets.last is None else self.sets.last
         while (left := low < high).any():
             rows, low, high = rows[left], low[left], high[left]
@@ -231,7 +232,7 @@ class Rescaled(Risks):
 
     def __init__(self, risks: Risks, shift: Floats) -> None:
         self.sets, self.eta, self.shift, self._own = risks.sets, risks.eta, shift, risks
-        self._factors = np.exp(np.where(self.sets.occupied() > 0, risks.shift - shift, -np.inf))
+        self._factors: Floats = np.exp(np.where(self.sets.occupied() > 0, risks.shift - shift, -np.inf))
         self.total = risks.total * self._factors
 
     def sums(self) -> Iterator[tuple[slice, Floats]]:
@@ -279,7 +280,9 @@ def _prefixes(x: Floats, risk: Floats, order: Ints | None, ends: Ints) -> Iterat
 def _sums_before(terms: Floats, ends: Ints) -> Floats:
     """The sums of the first `ends` rows. The last end is the number of rows, and `terms` is overwritten."""
     if 8 * len(ends) < len(terms):
-        return np.cumsum(_run_sums(terms, np.diff(ends, prepend=0)), axis=0)
+        lengths = ends.copy()
+        lengths[1:] -= ends[:-1]
+        return _run_sums(terms, lengths).cumsum(axis=0)
     # numpy accumulates one number at a time, so it is twice as quick on pairs of columns.
     pairs = terms if terms.shape[1] % 2 else terms.view(np.complex128)
     np.cumsum(pairs, axis=0, out=pairs)

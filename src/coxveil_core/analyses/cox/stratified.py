@@ -8,10 +8,11 @@ from coxveil_core.analyses.cox.likelihood import Derivatives
 from coxveil_core.analyses.cox.newton import Point
 from coxveil_core.analyses.cox.site import Site
 from coxveil_core.analyses.cox.survey import Survey
-from coxveil_core.analyses.sums import WIDEST, Sums
+from coxveil_core.analyses.query import PRIME_BITS
+from coxveil_core.analyses.sums import WIDEST, P, Sums
 from coxveil_core.arrays import Floats
 
-HEADROOM = 16.0
+_HEADROOM = 16.0
 """How far a sum may grow from one round to the next before it has to be asked for again."""
 
 
@@ -19,9 +20,25 @@ class Beta(Struct, frozen=True):
     beta: Floats
 
 
+class Asker:
+    """An overflow costs a second round and tends to recur, as with skewed columns, so after one it uses every prime."""
+
+    def __init__(self, sums: Sums) -> None:
+        self._sums, self._overflowed = sums, False
+
+    def __call__(self, statistic: Statistic[Site, P], parameters: P, bounds: Floats, width: int) -> Floats:
+        if self._overflowed:
+            bounds, width = bounds * 2.0 ** (PRIME_BITS * (WIDEST - width)), WIDEST
+        before = self._sums.rounds
+        try:
+            return self._sums.exact(statistic, parameters, len(bounds), bounds=bounds, width=width)
+        finally:
+            self._overflowed |= self._sums.rounds > before + 1
+
+
 class Stratified:
     def __init__(self, sums: Sums, survey: Survey) -> None:
-        self._sums, self._survey = sums, survey
+        self._sum, self._survey = Asker(sums), survey
 
     def null(self) -> Point:
         reach = self._survey.reach
@@ -31,7 +48,7 @@ class Stratified:
         return self._ask(beta, next_bounds(near), width)
 
     def _ask(self, beta: Floats, bounds: Floats, width: int) -> Point:
-        total = self._sums.exact(DERIVATIVES, Beta(beta), len(bounds), bounds=bounds, width=width)
+        total = self._sum(DERIVATIVES, Beta(beta), bounds, width)
         return Point(beta, Derivatives.of(total, len(beta)))
 
 
@@ -43,7 +60,7 @@ def opening_bounds(survey: Survey, reach: Floats) -> Floats:
 
 def next_bounds(near: Point) -> Floats:
     sums = near.sums
-    bounds = HEADROOM * Derivatives.bounds(sums.loglik, sums.weight, sums.squares).vector()
+    bounds = _HEADROOM * Derivatives.bounds(sums.loglik, sums.weight, sums.squares).vector()
     # A column that has been zero so far must not overflow on its rounding error.
     return np.where(bounds > 0, bounds, sums.weight)
 

@@ -106,7 +106,7 @@ def variances(sums: Sums, survey: Survey, centre: Floats, reach: Floats) -> Floa
     bounds = survey.rows * np.concatenate([reach[:-1], reach[:-1] ** 2])
     first, second = sums.exact(MOMENTS, Centre(centre), 2 * terms, bounds=bounds, width=WIDEST).reshape(2, terms)
     squares = second - first**2 / survey.rows
-    return np.where(squares > 1e-9 * second, squares, 0.0) / max(survey.rows - 1, 1)
+    return np.where(squares > 1e-9 * second, squares / max(survey.rows - 1, 1), 0.0)
 
 
 def _survey(site: Site, _parameters: Nothing) -> Floats:
@@ -153,7 +153,7 @@ def _names(model: Model) -> list[str]:
 
 
 def _reach(site: Site, centre: Floats | None) -> Floats:
-    reach = np.zeros(site.terms + 1)
+    reach: Floats = np.zeros(site.terms + 1)
     for part in site.strata:
         reach = np.maximum(reach, _largest(part) + (0.0 if centre is None else np.abs(part.centre - centre)))
     return reach
