@@ -8,7 +8,6 @@ from click.testing import CliRunner
 from coxveil import example
 from coxveil.cli import main
 from coxveil.enrolment.approval import leave
-from coxveil.serving.checks import examine
 from coxveil.serving.local_service import LocalService
 from coxveil_core.analyses.count.options import PrivateCountOptions
 from coxveil_core.storage import Database
@@ -91,17 +90,13 @@ def test_a_study_is_amended_renewed_and_closed_and_keeps_its_spending(federation
     story.count()
     first_keys = story.keys()
 
-    # A site and an analyst join. The key stays, and a party that has not approved is told so.
+    # A site and an analyst join. The key stays.
     story.coordinate("amend", "--add", story.enrol("late", "site"), "--add", story.enrol("bob", "analyst"))
     federation.approve_all()
     federation.equip_site("late", example.SITES / "gcb.csv", federation.plan)
     with pytest.raises(BrokerError, match=r"apply\.sh"):
         federation.home("bob").mailbox()
-    federation.broker.apply()
-    # The services still run the first revision.
-    *_, peers = examine(federation.home("late"), None, wait=12)
-    assert (peers.status, "another revision" in peers.message) == ("failed", True)
-    story.restart()
+    story.adopt()
     story.count("bob")
     assert story.keys() == first_keys
 

@@ -88,7 +88,7 @@ def test_probes_metrics_and_logs(deployed, party):
     assert deployed.study.fingerprint in [line.get("fingerprint") for line in lines]
 
 
-@pytest.mark.parametrize("party", ["analyst", "aggregator", "abc"])
+@pytest.mark.parametrize("party", ["analyst", "aggregator"])
 def test_doctor_passes_a_sound_party_beside_its_service(deployed, party):
     findings = list(examine(deployed.home(party), None, wait=PATIENCE_SECONDS))
     assert [finding for finding in findings if finding.status != "ok"] == []

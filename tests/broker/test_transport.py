@@ -8,13 +8,18 @@ from dataclasses import replace
 
 import pika
 import pytest
+from msgspec import structs
 from pika.exceptions import AMQPConnectionError, ChannelClosedByBroker
 
+from coxveil.enrolment.certificates import Authority, client_context, read_key
 from coxveil.enrolment.development import DevelopmentFederation, Plan
+from coxveil.enrolment.home import Home
+from coxveil.serving.checks import examine
 from coxveil_core import limits
 from coxveil_core.errors import RefusalError
-from coxveil_core.wire import topology
+from coxveil_core.wire import envelope, topology
 from coxveil_core.wire.amqp import AmqpMailbox, BrokerError, Link, clock_offset
+from coxveil_core.wire.messages import Ping
 from coxveil_core.wire.transport import HOLDERS, SITES, TransportError
 from tests.support.broker_federation import PATIENCE_SECONDS, wait_until
 
@@ -174,6 +179,20 @@ def test_only_a_certificate_of_the_authority_logs_in(parties, tmp_path):
         AmqpMailbox(replace(endpoint, tls=foreign))
 
 
+def test_an_expired_certificate_is_refused(parties):
+    home, coordinator = parties.federation.home("abc"), parties.federation.coordinator
+    authority = Authority(read_key(coordinator.path / "ca.key"), home.membership().invitation.authority)
+
+    def connect(days):
+        issued = authority.certify_party(coordinator.record().logins["abc"], read_key(home.key_path).public_key(), days)
+        tls = client_context(issued, authority.certificate, home.key_path)
+        AmqpMailbox(replace(parties.endpoint("abc"), tls=tls)).close()
+
+    connect(days=1)
+    with pytest.raises(BrokerError, match="may have expired"):
+        connect(days=-0.01)
+
+
 def test_the_brokers_host_name_is_checked(parties, monkeypatch):
     # The same socket, by a name that the certificate lacks.
     monkeypatch.setenv("COXVEIL_BROKER", f"127.1:{parties.federation.broker.port}")
@@ -227,6 +246,24 @@ def test_the_broker_tells_the_time(parties, monkeypatch):
     now = time.time
     monkeypatch.setattr(time, "time", lambda: now() + 3600)
     assert clock_offset(parties.endpoint("abc")) == pytest.approx(3600, abs=PATIENCE_SECONDS)
+
+
+@pytest.mark.parametrize(("name", "status"), [("dlbcl", "ok"), ("another", "failed"), (None, "warning")])
+def test_doctor_compares_a_sites_fingerprint_with_the_aggregators(parties, monkeypatch, name, status):
+    federation, open_mailbox = parties.federation, Home.mailbox
+    aggregator = parties.mailbox("aggregator")
+
+    def open_and_ping(home, study):
+        mailbox = open_mailbox(home, study)
+        if name is not None:
+            theirs = structs.replace(federation.study, name=name)
+            aggregator.send(SITES, envelope.sign(federation.home("aggregator").identity, theirs, Ping("0" * 32)))
+        return mailbox
+
+    monkeypatch.setattr(Home, "mailbox", open_and_ping)
+    *others, peers = examine(federation.home("abc"), None, wait=0 if name is None else 2)
+    assert {finding.status for finding in others} == {"ok"}
+    assert (peers.check, peers.status) == ("peers", status)
 
 
 def test_links_and_queued_messages_outlive_a_killed_broker(parties):

@@ -18,11 +18,15 @@ _TOOLS = Path(__file__).parents[2] / ".tools" / "rabbitmq"
 _IMAGE = "rabbitmq:4"
 
 
+def installed_rabbitmq() -> Path | None:
+    return find_rabbitmq() or server_in(_TOOLS)
+
+
 @cache
 def find_broker() -> BrokerFactory | None:
     if image := os.environ.get("COXVEIL_RABBITMQ_IMAGE"):
         return partial(DockerBroker, image)
-    if server := find_rabbitmq() or server_in(_TOOLS):
+    if server := installed_rabbitmq():
         return partial(LocalBroker, server)
     if shutil.which("docker") and _docker("image", "inspect", _IMAGE).returncode == 0:
         return partial(DockerBroker, _IMAGE)

@@ -15,6 +15,8 @@ from coxveil_core.wire.amqp_session import Delivery, Endpoint, Session, Subscrib
 from coxveil_core.wire.transport import TransportError
 
 _log = logging.getLogger(__name__)
+# A command reports a fault once, as its error. Only a process that sets up logging gets these lines.
+_log.addHandler(logging.NullHandler())
 # pika logs a traceback at every failed attempt. `explain` says the same in one line.
 logging.getLogger("pika").setLevel(logging.CRITICAL)
 
@@ -107,6 +109,7 @@ class Connection:
                 await asyncio.wait([closing], timeout=pause * random.uniform(0.5, 1))
         finally:
             self._closed.set()
+            self.attempted.set()
 
     async def _hold(self, session: Session, closing: "asyncio.Future[bool]") -> None:
         await asyncio.wait([session.opened, session.lost, closing], return_when=asyncio.FIRST_COMPLETED)
