@@ -52,9 +52,13 @@ class Setting:
         whole = Table({name: values.astype(np.float64) for name, values in columns.items()}, n)
         return {f"site-{site}": whole.take(slice(site, None, SITES)) for site in range(SITES)}
 
-    def curves(self, tables: dict[str, Table], terms: str, seed: int | None) -> Curves:
+    def curves(
+        self, tables: dict[str, Table], terms: str, seed: int | None, times: tuple[float, ...] | None = None
+    ) -> Curves:
         """Private, at the default of all sites but one honest. With no seed, exact."""
-        options = CurveOptions(model=ModelSpec(f"Surv({'start, ' * self.late_entry}time, status) ~ {terms}"))
+        options = CurveOptions(
+            model=ModelSpec(f"Surv({'start, ' * self.late_entry}time, status) ~ {terms}"), times=times
+        )
         if seed is None:
             return Rehearsal(KM, options, DICTIONARY, tables).run()[0]
         rho = zcdp.rho_of(self.epsilon, zcdp.DEFAULT_DELTA)
@@ -86,10 +90,9 @@ SETTINGS = [
     Setting(3000, 1),
     Setting(3000, 1, shape=0.5),
     Setting(3000, 1, late_entry=True),
-    Setting(3000, 4),
     Setting(300, 1),
     Setting(300, 4),
-    Setting(30_000, 1),
+    Setting(10_000, 4),
 ]
 
 
@@ -97,10 +100,10 @@ def main(runs: int) -> None:
     print("patients  ε  shape  late entry  largest gap  coverage   size  power at 1.3")
     for each in SETTINGS:
         gap, coverage = each.accuracy(runs)
-        size, power = each.rejections(runs, 1.0), each.rejections(runs, 1.3)
+        size, power = each.rejections(runs, 1.0), each.rejections(runs // 4, 1.3)
         setting = f"{each.patients:8,} {each.epsilon:2g} {each.shape:6g} {'yes' if each.late_entry else 'no':>11}"
         print(f"{setting} {gap:12.3f} {coverage:9.3f} {size:6.3f} {power:13.2f}", flush=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 400)

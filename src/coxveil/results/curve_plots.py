@@ -70,4 +70,4 @@ def _risk_table(values: Curves, axes: "Axes") -> None:
     for row, (curve, colour) in enumerate(zip(values.curves, itertools.cycle(COLOURS)), 1):
         write(curve.group, None, row, colour)
         for time, at_risk in zip(values.risk_times, curve.risk_table, strict=True):
-            write(f"{at_risk:,.0f}", time, row, colour)
+            write("" if at_risk is None else f"{at_risk:,.0f}", time, row, colour)

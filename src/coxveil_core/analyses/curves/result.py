@@ -26,14 +26,14 @@ class Curve(Struct, frozen=True):
     """One group. Survival is 1 before the first time, and unknown after the last. Private counts are noisy.
 
     `incidence` holds the cumulative incidence of each competing cause, and is empty for a plain event. `at_risk`
-    belongs to `time`, and `risk_table` to the result's `risk_times`.
+    belongs to `time`, and `risk_table` to the result's `risk_times`, with None beyond a private curve's end.
     """
 
     group: str
     n: float
     events: float
     median: Median
-    risk_table: list[float]
+    risk_table: list[float | None]
     time: list[float]
     at_risk: list[float]
     survival: Band

@@ -56,8 +56,9 @@ def _drive(sums: Sums, options: CurveOptions) -> Curves:
     tables = [NoisyTable(cells, noisy.sd) for cells in noisy.values.reshape(shape)]
 
     ends = np.append(0, cuts)
-    risk_times = cohort.risk_times(ends[max(table.clear.stop for table in tables)] * cohort.model.time.resolution)
     drawn = [(label, table) for label, table in zip(cohort.labels, tables, strict=True) if table.clear.stop]
+    last = max((table.end_of_follow_up(ends) for _, table in drawn), default=0)
+    risk_times = cohort.risk_times(last * cohort.model.time.resolution)
     warnings = _warnings(cohort, ends, tables)
     if outline.values[-1] > 4 * outline.sd:
         warnings.append(f"Some times seem to lie off the study's time grid, and were rounded up. {cohort.grid.advice}")
@@ -80,7 +81,7 @@ def _room(cohort: Cohort) -> int:
 
 
 def _cuts(cohort: Cohort, edges: Floats, outline: NoisySum, sd: float) -> Floats:
-    """Cut where the events are, with a share for the censored and for time itself so that no interval is long.
+    """Cut where the events are and where the risk set shrinks fast, with a share for time itself.
 
     With k intervals a curve's noise grows like sd·√k over its patients, and its interpolation error falls at least
     like 1/k. Taking k near √(events/sd) lets both vanish as the study grows.
@@ -88,16 +89,23 @@ def _cuts(cohort: Cohort, edges: Floats, outline: NoisySum, sd: float) -> Floats
     censored, events = outline.values[:-1].reshape(2, -1)
     wanted = math.sqrt(max(events.sum(), 0) / (len(cohort.labels) * len(cohort.causes) * sd))
     intervals = min(max(math.ceil(wanted) + 2, _FEWEST_INTERVALS), _room(cohort))
-    parts = [np.maximum(events - outline.sd, 0), np.maximum(censored - outline.sd, 0), np.diff(edges)]
-    mass = sum(share * part / max(part.sum(), 1) for share, part in zip((0.65, 0.2, 0.15), parts, strict=True))
+    failing, leaving = (np.maximum(counts - outline.sd, 0) for counts in (events, events + censored))
+    remaining = np.append(np.cumsum(leaving[::-1])[::-1], 0) + max(3 * outline.sd, 1)
+    parts = [failing, -np.diff(np.log(remaining)), np.diff(edges)]
+    mass = sum(share * part / max(part.sum(), 1) for share, part in zip((0.55, 0.3, 0.15), parts, strict=True))
     below = np.append(0, np.cumsum(mass))
     cuts = np.interp(np.linspace(0, below[-1], intervals + 1)[1:], below, edges)
+    # A time that the analyst asked for needs no interpolation, if it can be a cut.
+    asked = cohort.grid.index(np.array(cohort.options.times or (), dtype=np.float64))
+    if len(asked) <= min(intervals, _room(cohort) - intervals):
+        cuts = np.append(cuts, asked[asked > 0])
     return np.unique(np.maximum(np.rint(cuts), 1))
 
 
 def _curve(cohort: Cohort, label: str, table: NoisyTable, ends: Floats, risk_times: Floats) -> Curve:
     knots = ends[table.clear.start : table.clear.stop + 1]
-    steps = np.unique(np.rint(np.linspace(knots[:-1], knots[1:], _DRAWN_STEPS + 1)))[1:]
+    drawn_ends = np.minimum(knots[1:], math.ceil(table.end_of_follow_up(ends)))
+    steps = np.unique(np.rint(np.linspace(knots[:-1], drawn_ends, _DRAWN_STEPS + 1)))[1:]
     times, estimate = cohort.grid.times(steps.astype(np.int64)), states(table)
     errors = standard_errors(table, estimate)
 
@@ -109,19 +117,21 @@ def _curve(cohort: Cohort, label: str, table: NoisyTable, ends: Floats, risk_tim
         return band(value, se, *(np.where(np.isnan(bound), np.nan, monotone(bound)) for bound in (low, high)))
 
     survival, incidence = state_band(0), {name: state_band(k + 1) for k, name in enumerate(cohort.causes) if name}
-    # A number at risk includes all of its interval's events, and the average of its other patients.
-    leaving = np.append(table.at_risk, table.cells[-1, 0])
-    remaining = np.maximum(leaving + np.append(0, table.cells[:, 0]) / 2 * (np.arange(len(ends)) < len(ends) - 1), 0)
+    risk_steps = risk_times / cohort.model.time.resolution
+    at_risk, risk_table = (table.numbers_at_risk(ends, each) for each in (steps, risk_steps))
     if not cohort.model.has_start:
-        remaining = np.minimum.accumulate(remaining)
+        at_risk, risk_table = np.minimum.accumulate(at_risk), np.minimum.accumulate(risk_table)
     return Curve(
         group=label,
-        n=float(remaining.max()),
+        n=float(table.at_risk.max()),
         events=max(float(table.cells[:, 1:].sum()), 0.0),
         median=median(times, survival),
-        risk_table=np.interp(risk_times / cohort.model.time.resolution, ends, remaining).tolist(),
+        risk_table=[
+            count if step < steps[-1] + 0.5 else None
+            for step, count in zip(risk_steps, risk_table.tolist(), strict=True)
+        ],
         time=times.tolist(),
-        at_risk=np.interp(steps, ends, remaining).tolist(),
+        at_risk=at_risk.tolist(),
         survival=survival,
         incidence=incidence,
     )

@@ -70,6 +70,23 @@ class NoisyTable:
             return slice(0, 0)
         return slice(int(lost[lost < fullest].max(initial=-1)) + 1, int(lost[lost > fullest].min(initial=len(noise))))
 
+    def end_of_follow_up(self, ends: Floats) -> float:
+        """Where to end the curve: within its last clear interval, if censoring empties that early.
+
+        Censoring everyone evenly over a share f of an interval leaves f/2 of them at risk on average.
+        """
+        last = self.clear.stop - 1
+        average = self.at_risk[last] - self.cells[last, 1:].sum() / 2
+        lost = max(self.cells[last - 1, 0], 0) if last else 0
+        return float(ends[last] + (ends[last + 1] - ends[last]) * min(1.5 * average / (average + lost), 1))
+
+    def numbers_at_risk(self, ends: Floats, steps: Floats) -> Floats:
+        """Rough, since only each interval's average is known."""
+        averages = np.maximum(self.at_risk - self.cells[:, 1:].sum(axis=1) / 2, 0)
+        middles = (ends[:-1] + ends[1:]) / 2
+        logs = np.log1p(np.append(max(self.at_risk[0], 0), averages))
+        return np.asarray(np.expm1(np.interp(steps, np.append(0, middles), logs)), dtype=np.float64)
+
     def usable(self) -> LifeTable:
         """The table, with nobody at risk outside the clear stretch."""
         kept = np.zeros(len(self.cells))

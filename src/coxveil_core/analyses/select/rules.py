@@ -49,7 +49,7 @@ class Exits(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Weights(Struct, frozen=True, forbid_unknown_fields=True):
-    """`followed` is the chance of being uncensored at each interval's ends. The classes' weights multiply its inverse."""
+    """`followed` is the chance of being uncensored at each interval's ends. A class's weight is divided by it."""
 
     followed: Floats
     positive: float
@@ -80,7 +80,7 @@ class Learner:
             self.columns = model.columns | {question.column}
 
     def prepare(self, table: Table) -> Outcomes:
-        """Each patient's first usable row. A cut-point needs a value, and a rule treats a missing one as a filter does."""
+        """Each patient's first usable row. A cut-point needs a value, but a rule treats it as a filter does."""
         question, design = self._question, self._model.design(table)
         table = table.take(design.rows)
         if isinstance(question, Rule):
