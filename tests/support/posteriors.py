@@ -1,14 +1,24 @@
-"""Cleartext posteriors, which share no code with the sampler, and cohorts to try it on."""
+"""Cleartext posteriors, computed without the sampler's code, and cohorts to try the sampler on."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 
+from coxveil import example
 from coxveil.simulate import Scenario, simulate
-from coxveil_core.analyses.sample.result import Marginal
+from coxveil_core.analyses.rehearsal import Rehearsal
+from coxveil_core.analyses.sample import chains
+from coxveil_core.analyses.sample.analysis import SAMPLE
+from coxveil_core.analyses.sample.options import SampleOptions
+from coxveil_core.analyses.sample.result import Marginal, SampleResult
 from coxveil_core.arrays import Floats
-from coxveil_core.study.dictionary import Category, Column, Event, Number, Time
+from coxveil_core.study.dictionary import Category, Column, Dictionary, Event, Number, Time
+from coxveil_core.study.loading import load_study
 from coxveil_core.study.table import Table
+from coxveil_site.files import read_table, site_files
 
 LogDensity = Callable[[Floats], Floats]
 """Takes a row of coefficients for each chain."""
@@ -22,6 +32,26 @@ COLUMNS: dict[str, Column] = {
 }
 COVARIATES = ("age", "marker", "arm")
 FORMULA = "Surv(time, status) ~ age + marker + arm"
+
+
+@cache
+def lymphoma() -> tuple[Dictionary, dict[str, Table]]:
+    columns = load_study(example.STUDY).columns
+    return columns, {site: read_table(path, columns) for site, path in site_files(example.SITES).items()}
+
+
+@cache
+def lymphoma_posterior(steps: int) -> tuple[Floats, Floats]:
+    """The means and deviations under the default prior, from a cleartext sampler."""
+    loglik = efron_loglik(lymphoma()[1], example.FORMULA.split(" ~ ")[1].split(" + "))
+    draws = metropolis(lambda betas: loglik(betas) - (betas**2).sum(axis=1) / 200, np.zeros(5), np.full(5, 0.09), steps)
+    return draws.mean(axis=0), draws.std(axis=0)
+
+
+def sample_lymphoma(sigma: float, penalised: bool = True) -> SampleResult:
+    rehearsal = Rehearsal(SAMPLE, SampleOptions(formula=example.FORMULA, sigma=sigma), *lymphoma())
+    with nullcontext() if penalised else patch.object(chains, "penalty", lambda _variance: 0.0):
+        return rehearsal.run(seed=1)[0]
 
 
 def exponential_cohort(events: int, sites: int, seed: int, event_share: float = 0.7) -> dict[str, Table]:

@@ -11,7 +11,9 @@ from coxveil.cli.output import Output, say
 from coxveil_core.errors import InputError
 
 
-def _priors(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, tuple[float, ...]]:
+def _priors(
+    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, tuple[float, float]]:
     priors = {}
     for text in texts:
         term, _, numbers = (part.strip() for part in text.rpartition("="))

@@ -130,7 +130,8 @@ class Posterior(Result):
         named = [f"N({mean:g}, {sd:g}²) for {term}" for term, (mean, sd) in options.priors.items()]
         others = [f"N(0, {options.prior_sd:g}²){' otherwise' if named else ''}"] * (len(named) < len(self.coefficients))
         return (
-            f"The posterior of the log hazard ratios was sampled under {model}. Priors were {', '.join(named + others)}. "
+            f"The posterior of the log hazard ratios was sampled under {model}. "
+            f"Priors were {', '.join(named + others)}. "
             f"{sample.chains:,} Metropolis–Hastings chains took {sample.steps:,} steps each after {sample.warmup:,} of "
             "warm-up, on noisy log-likelihood ratios with the penalty correction of Ceperley and Dewing (1999). The "
             f"smallest effective sample size was {number(min(row.ess for row in self.coefficients), 2)}."

@@ -6,10 +6,10 @@ from coxveil_core.analyses.cox.newton import MAX_EVALUATIONS
 from coxveil_core.analyses.cox.site import Site
 from coxveil_core.analyses.cox.stratified import DERIVATIVES
 from coxveil_core.analyses.cox.survey import SURVEY
-from coxveil_core.analyses.private_cox.curvature import MOST_INTERVALS
 from coxveil_core.analyses.private_cox.fit import ROUNDS
 from coxveil_core.analyses.private_cox.options import require_private_terms
 from coxveil_core.analyses.private_cox.rows import Rows
+from coxveil_core.analyses.private_cox.sizing import MOST_INTERVALS
 from coxveil_core.analyses.private_cox.statistics import STATISTICS
 from coxveil_core.analyses.sample.differences import CELL_SCORE, DIFFERENCES
 from coxveil_core.analyses.sample.options import (

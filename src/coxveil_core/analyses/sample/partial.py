@@ -99,4 +99,4 @@ def _laplace(sums: Sums, model: Model, survey: Survey, prior: Prior) -> tuple[Fl
             f"The data cannot tell {listed(aliased)} from the other terms, and the prior is too wide to do so. "
             "Leave that out, or narrow its prior."
         )
-    return best.estimate, np.linalg.cholesky((best.variance + best.variance.T) / 2)
+    return best.estimate, np.asarray(np.linalg.cholesky((best.variance + best.variance.T) / 2), np.float64)

@@ -84,6 +84,7 @@ def start_from(fit: Fit, prior: Prior, *, constant: bool) -> Start:
     scaled = to_terms / prior.sd[:, None]
     precision = information + scaled.T @ scaled
     values, vectors = np.linalg.eigh(precision)
+    values = np.maximum(values, np.linalg.eigvalsh(information)[0])  # a very tight prior drowns the rest in rounding
     pull = np.linalg.solve(precision, scaled.T @ ((prior.mean - fit.beta) / prior.sd))
     root, cell_sd = vectors / np.sqrt(values), 1 / np.sqrt(events + 4)
     carried = root.T @ information
