@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from coxveil.api.accounting import account as account
     from coxveil.api.federation import Federation as Federation
+    from coxveil.api.rehearsal import rehearse_synthetic as rehearse_synthetic
     from coxveil.results.accounting import Accounting as Accounting
     from coxveil.results.base import AnalysisWarning as AnalysisWarning
     from coxveil.results.base import Result as Result
@@ -16,8 +17,10 @@ if TYPE_CHECKING:
     from coxveil.results.description import CohortTable as CohortTable
     from coxveil.results.loading import load as load
     from coxveil.results.posterior import Posterior as Posterior
+    from coxveil.results.rehearsal import Rehearsed as Rehearsed
     from coxveil.results.selection import Selection as Selection
     from coxveil.results.sweep import Sweep as Sweep
+    from coxveil.simulate import Scenario as Scenario
     from coxveil_core.analyses.select.bounds import pac_sample_size as pac_sample_size
     from coxveil_core.analyses.select.exponential import exponential_mechanism as exponential_mechanism
     from coxveil_core.errors import CoxveilError as CoxveilError
@@ -31,7 +34,9 @@ else:
         "Federation": "coxveil.api.federation",
         "PatientCounts": "coxveil.results.counts",
         "Posterior": "coxveil.results.posterior",
+        "Rehearsed": "coxveil.results.rehearsal",
         "Result": "coxveil.results.base",
+        "Scenario": "coxveil.simulate",
         "Selection": "coxveil.results.selection",
         "SurvivalCurves": "coxveil.results.curves",
         "Sweep": "coxveil.results.sweep",
@@ -39,6 +44,7 @@ else:
         "exponential_mechanism": "coxveil_core.analyses.select.exponential",
         "load": "coxveil.results.loading",
         "pac_sample_size": "coxveil_core.analyses.select.bounds",
+        "rehearse_synthetic": "coxveil.api.rehearsal",
     }
     __all__ = sorted(_HOMES)
 

@@ -9,6 +9,7 @@ from coxveil.api.counts import CountAnalyses
 from coxveil.api.cox import CoxAnalyses
 from coxveil.api.curves import CurveAnalyses
 from coxveil.api.local import HonestSites, LocalSites, PathLike, SiteData
+from coxveil.api.rehearsal import RehearsalAnalyses
 from coxveil.api.sampling import SamplingAnalyses
 from coxveil.api.selection import SelectionAnalyses
 from coxveil.api.sweep import SweepAnalyses
@@ -28,6 +29,7 @@ class Federation(
     CountAnalyses,
     SelectionAnalyses,
     SamplingAnalyses,
+    RehearsalAnalyses,
     SweepAnalyses,
     Analyses,
 ):

@@ -42,7 +42,7 @@ class LocalSites:
         self.study = study
         self._sources = _sources(data)
         self._name = "local" if isinstance(data, Mapping) else Path(data).resolve().name or "local"
-        self._honest_sites = _count_honest(honest_sites, len(self._sources))
+        self._honest_sites = count_honest(honest_sites, len(self._sources))
         self._say = say
         self._cohort: Cohort | None = None
         self._formula: str | None = None
@@ -108,7 +108,7 @@ def _sources(data: SiteData) -> "dict[str, Path | pd.DataFrame]":
     return dict(sorted(sources.items()))
 
 
-def _count_honest(honest_sites: HonestSites, sites: int) -> int:
+def count_honest(honest_sites: HonestSites, sites: int) -> int:
     if honest_sites is None:
         return max(1, sites - 1)
     if honest_sites == "all":
