@@ -231,17 +231,6 @@ def test_a_poison_message_is_dead_lettered_and_the_service_carries_on(parties, m
     assert service.until(b"sound") == [b"poison"] * deliveries
 
 
-def test_an_offline_party_keeps_only_its_latest_messages(parties):
-    aggregator, count = parties.channel("aggregator"), topology.BACKLOG_BYTES // limits.MESSAGE_BYTES + 2
-    for number in range(count):
-        aggregator.basic_publish("from.aggregator.aggregator", "gcb", bytes([number]) * limits.MESSAGE_BYTES)
-    aggregator.basic_publish("from.aggregator.aggregator", "gcb", b"end")
-    assert [data[0] for data in parties.serve("gcb")[1].until(b"end")] == list(range(2, count))
-    assert parties.channel("keyholder-3").basic_get("dead-letters") == (None, None, None)
-    with pytest.raises(ValueError, match="over the limit"):
-        parties.mailbox("aggregator").send("gcb", bytes(limits.MESSAGE_BYTES + 1))
-
-
 def test_the_broker_tells_the_time(parties, monkeypatch):
     now = time.time
     monkeypatch.setattr(time, "time", lambda: now() + 3600)
@@ -284,3 +273,14 @@ def test_links_and_queued_messages_outlive_a_killed_broker(parties):
     assert received.until(b"end") == [b"kept"]
     site.send("aggregator", b"reply")
     assert service.until(b"reply") == []
+
+
+def test_an_offline_party_keeps_only_its_latest_messages(parties):
+    aggregator, count = parties.channel("aggregator"), topology.BACKLOG_BYTES // limits.MESSAGE_BYTES + 2
+    for number in range(count):
+        aggregator.basic_publish("from.aggregator.aggregator", "gcb", bytes([number]) * limits.MESSAGE_BYTES)
+    aggregator.basic_publish("from.aggregator.aggregator", "gcb", b"end")
+    assert [data[0] for data in parties.serve("gcb")[1].until(b"end")] == list(range(2, count))
+    assert parties.channel("keyholder-3").basic_get("dead-letters") == (None, None, None)
+    with pytest.raises(ValueError, match="over the limit"):
+        parties.mailbox("aggregator").send("gcb", bytes(limits.MESSAGE_BYTES + 1))

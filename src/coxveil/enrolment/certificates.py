@@ -3,6 +3,7 @@
 import os
 import ssl
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from coxveil_core.errors import InputError
 
 _PEM = serialization.Encoding.PEM
 _AUTHORITY_DAYS = 30 * 365
+_CERTIFICATE_BYTES = 4096  # what any pipe takes without blocking, and five times what ours need
 _BACKDATE = timedelta(hours=1)  # so that a slow clock accepts a new certificate
 
 
@@ -102,18 +104,19 @@ def client_context(certificate: str, authority: str, key_path: Path) -> ssl.SSLC
     context = ssl.create_default_context(cadata=authority)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     # `ssl` reads a certificate only from a file, and a container may have nowhere to write one.
-    with os.fdopen(os.memfd_create("certificate"), "w") as file:
-        file.write(certificate)
-        file.flush()
-        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}", key_path)
+    reader, writer = os.pipe()
+    with open(reader, "rb"):
+        with open(writer, "wb") as pipe:
+            pipe.write(certificate.encode())
+        context.load_cert_chain(f"/dev/fd/{reader}", key_path)
     return context
 
 
 def _parse(certificate: str) -> x509.Certificate:
-    try:
-        return x509.load_pem_x509_certificate(certificate.encode())
-    except ValueError:
-        raise InputError("A certificate is damaged. Ask the coordinator for the invitation again.") from None
+    if len(text := certificate.encode()) <= _CERTIFICATE_BYTES:
+        with suppress(ValueError):
+            return x509.load_pem_x509_certificate(text)
+    raise InputError("A certificate is damaged. Ask the coordinator for the invitation again.")
 
 
 def _name(common_name: str) -> x509.Name:
