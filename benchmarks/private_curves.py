@@ -27,7 +27,7 @@ DICTIONARY: Dictionary = {
     "status": Event(0, 1),
     "arm": Category(("a", "b")),
 }
-DAYS = np.arange(10 * YEAR + 1.0)
+DAYS = np.arange(10 * YEAR + 1, dtype=np.float64)
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,7 @@ def test_laplace_states_its_pure_epsilon_and_the_ledgers_reading(federation):
     assert (result.values.pure_epsilon, result.privacy.rho) == (0.5, 0.125)
     assert result.privacy.epsilon > 2
     assert result.counts[0].count.is_integer()
+    assert result.privacy_label == "Private: pure ε = 0.5"
     assert "pure ε = 0.5, with δ = 0" in result.privacy_statement
     assert "δ = 1e-05 (ρ = 0.125)" in result.privacy_statement
 

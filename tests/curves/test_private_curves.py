@@ -1,5 +1,6 @@
 """Private curves on simulated cohorts. The benchmark of the same name measures the same things more finely."""
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -10,6 +11,7 @@ from coxveil_core.analyses.curves.options import CurveOptions
 from coxveil_core.analyses.private_curves.analysis import PRIVATE_KM
 from coxveil_core.analyses.private_curves.statistic import LIFE_TABLE, Cuts, prepare
 from coxveil_core.analyses.rehearsal import Rehearsal
+from coxveil_core.arrays import pack, unpack
 from coxveil_core.errors import InputError
 from coxveil_core.study.dictionary import Category, Event, Identifier, Number, Time
 from coxveil_core.study.model import ModelSpec
@@ -105,6 +107,12 @@ def test_what_the_noise_hides_is_a_warning_and_never_an_error():
     assert "off the study's time grid" in result.warnings[1]
     nobody = deal({name: [] for name in columns})
     assert run(PRIVATE_KM, options("Surv(time, status) ~ arm"), study, nobody, rho=0.1, seed=1).curves == []
+
+
+@pytest.mark.parametrize("steps", [[5, 2, 9], [0, 4], [3, np.nan], [[1, 2]]])
+def test_a_site_takes_only_rising_cuts(steps):
+    with pytest.raises(msgspec.DecodeError, match="must rise"):
+        unpack(pack({"steps": np.array(steps, float)}), Cuts)
 
 
 def test_weights_and_clusters_are_refused_by_name():

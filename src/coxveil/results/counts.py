@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 _HOW = {
     "exact": "exactly",
     "gaussian": "with discrete Gaussian noise",
-    "laplace": "with discrete Laplace noise",
-    "randomized": "by randomized response, and the totals were debiased",
+    "laplace": "with discrete Laplace noise, at a pure ε = {}",
+    "randomized": "by randomized response at a local ε = {}, and the totals were debiased",
 }
 _MOST_BARS = 60
 
@@ -34,6 +34,13 @@ class PatientCounts(Result):
     @property
     def counts(self) -> list[Count]:
         return self.values.counts
+
+    @property
+    def privacy_label(self) -> str:
+        if self.values.local_epsilon is not None:
+            return f"Local ε = {ceiling(self.values.local_epsilon)}, no guarantee"
+        pure = self.values.pure_epsilon
+        return super().privacy_label if pure is None else f"Private: pure ε = {ceiling(pure)}"
 
     @property
     def privacy_statement(self) -> str:
@@ -68,6 +75,7 @@ class PatientCounts(Result):
             fields += [Field("se"), Field("ci_low", f"lower {level}", show), Field("ci_high", f"upper {level}", show)]
             note = "Each interval is for the exact count. The noise is unbiased, so a small count may be negative."
             listings = [Listing("", fields, rows, note), *([self._composition()] if values.composition else [])]
+        own_epsilon = values.pure_epsilon or values.local_epsilon or 0.0
         bars = min(len(rows), _MOST_BARS)
         caption = "Counts of patients" + ("." if values.mechanism == "exact" else f", with {level} intervals.")
         return View(
@@ -75,7 +83,7 @@ class PatientCounts(Result):
             facts=[("Mechanism", values.mechanism)],
             listings=listings,
             plots=[Plot(caption, self._draw, (7.0, 1.2 + 0.3 * bars))],
-            methods=f"Patients were counted {_HOW[values.mechanism]}.",
+            methods=f"Patients were counted {_HOW[values.mechanism].format(ceiling(own_epsilon))}.",
         )
 
     def _composition(self) -> Listing:

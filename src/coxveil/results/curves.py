@@ -85,7 +85,10 @@ class SurvivalCurves(Result):
         level = percent(self.options.level)
         fields = [Field("group", "Group"), Field("n", "n", _WHOLE), Field("events", "Events", _WHOLE)]
         fields += [Field("median", "Median"), Field("ci_low", f"lower {level}"), Field("ci_high", f"upper {level}")]
-        rows = [(each.group, each.n, each.events, *msgspec.structs.astuple(each.median)) for each in self.values.curves]
+        rows: list[list[Cell]] = [
+            [each.group, each.n, each.events, each.median.estimate, each.median.ci_low, each.median.ci_high]
+            for each in self.values.curves
+        ]
         note = "NA: not reached." if any(None in row for row in rows) else ""
         return Listing("Median time to any event" if self._causes else "Median survival", fields, rows, note)
 

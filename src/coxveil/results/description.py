@@ -1,5 +1,6 @@
 """A cohort's Table 1."""
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,7 @@ _KEYS = ("group", "column", "level", "count", "share", "mean", "sd", "mean_noise
 
 
 class CohortTable(Result):
-    """`summary` has a row for each group, column and level, and `plot()` draws the shares missing."""
+    """`summary` has a row for each group, column and level, and `plot()` draws how complete each column is."""
 
     def __init__(self, outcome: Outcome) -> None:
         super().__init__(outcome)
@@ -43,25 +44,23 @@ class CohortTable(Result):
             note += f" A group's counts carry noise of standard deviation {number(noise, 2)}, and ± is that of a mean."
             note += " Numbers were clamped to their ranges in the study. NA: lost in the noise."
             methods += ", from sums with Gaussian noise, after clamping numbers to public ranges"
+        caption = "The share of patients who have each value."
         return View(
             title="Table 1",
             subject=where or "",
             listings=[Listing("", fields, rows, note)],
-            plots=[
-                Plot(
-                    "The share of patients who lack each value.", self._draw, (7.0, 1.2 + 0.3 * len(everyone.variables))
-                )
-            ],
+            plots=[Plot(caption, self._draw, (7.0, 1.2 + 0.3 * len(everyone.variables)))],
             methods=f"{methods}.",
         )
 
     def _draw(self, axes: "Axes") -> None:
         variables = self.values.groups[0].variables
-        axes.barh(range(len(variables)), [100 * (each.share_missing or 0) for each in variables], color=COLOURS[0])
+        known = [math.nan if each.share_missing is None else 100 * (1 - each.share_missing) for each in variables]
+        axes.barh(range(len(variables)), known, color=COLOURS[0])
         axes.set_yticks(range(len(variables)), [each.column for each in variables])
         axes.invert_yaxis()
         axes.set_xlim(0, 100)
-        axes.set_xlabel("Missing (%)")
+        axes.set_xlabel("Patients with a value (%)")
 
 
 def _rows(group: Group) -> Iterator[list[Cell]]:

@@ -55,10 +55,12 @@ class Groups:
 
     def index(self, table: Table) -> Ints:
         """Each row's group, or −1 if it has none."""
-        index, lacking = np.zeros(table.rows, np.int64), np.zeros(table.rows, np.bool_)
+        index: Ints = np.zeros(table.rows, np.int64)
+        lacking: Bools = np.zeros(table.rows, np.bool_)
         for split in self._splits:
             part, size = split.index(table), len(split.labels) + self._missing
-            index, lacking = index * size + part, lacking | (part >= size)
+            index = index * size + part
+            lacking |= part >= size
         return np.where(lacking, -1, index)
 
 

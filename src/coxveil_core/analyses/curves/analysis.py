@@ -106,7 +106,10 @@ def _life_tables(sums: Sums, cohort: Cohort) -> tuple[Floats, Floats, Floats]:
 
 
 def _jackknife(sums: Sums, steps: list[Ints], tables: list[LifeTable]) -> list[Floats]:
-    totals = [np.column_stack([kept, table.at_risk, table.events]) for kept, table in zip(steps, tables, strict=True)]
+    totals = [
+        np.column_stack([kept.astype(np.float64), table.at_risk, table.events])
+        for kept, table in zip(steps, tables, strict=True)
+    ]
     states = 1 + tables[0].events.shape[1]
     variances = sums.exact(JACKKNIFE, Totals(totals), states * sum(map(len, steps)), bounds=16.0, width=3)
     errors = np.sqrt(np.maximum(variances, 0)).reshape(-1, states)

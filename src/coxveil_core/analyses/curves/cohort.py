@@ -63,7 +63,8 @@ class Cohort:
 
     def rows(self, table: Table) -> Rows:
         design = self.model.design(table)
-        kept, group = table.take(design.rows), np.zeros(len(design.stop), np.int64)
+        kept = table.take(design.rows)
+        group: Ints = np.zeros(kept.rows, np.int64)
         for term in self._terms:
             if isinstance(term, Factor):
                 group = group * len(term.levels) + term.evaluate(kept.columns).astype(np.int64)

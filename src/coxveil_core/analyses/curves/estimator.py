@@ -26,7 +26,7 @@ class LifeTable:
     def states(self) -> Floats:
         """The Aalen–Johansen estimate: a column of survival, then one of cumulative incidence for each cause."""
         hazards = self.hazards
-        survival = np.cumprod(ratio(self.survivors, self.at_risk) + (self.at_risk <= 0))
+        survival = np.cumprod(np.where(self.at_risk > 0, ratio(self.survivors, self.at_risk), 1), dtype=np.float64)
         return np.column_stack([survival, np.cumsum(just_before(survival)[:, None] * hazards, axis=0)])
 
     @property

@@ -62,7 +62,7 @@ def _drive(sums: Sums, options: CurveOptions) -> Curves:
     warnings = _warnings(cohort, ends, tables)
     if outline.values[-1] > 4 * outline.sd:
         warnings.append(f"Some times seem to lie off the study's time grid, and were rounded up. {cohort.grid.advice}")
-    if any(isinstance(column, Identifier) for column in sums.scope.dictionary.values()):
+    if cohort.model.has_start and any(isinstance(column, Identifier) for column in sums.scope.dictionary.values()):
         warnings.append("Each patient counts once, from their first row until an event, a gap or a change of group.")
     return Curves(
         curves=[_curve(cohort, label, table, ends, risk_times) for label, table in drawn],
@@ -99,7 +99,7 @@ def _cuts(cohort: Cohort, edges: Floats, outline: NoisySum, sd: float) -> Floats
     asked = cohort.grid.index(np.array(cohort.options.times or (), dtype=np.float64))
     if len(asked) <= min(intervals, _room(cohort) - intervals):
         cuts = np.append(cuts, asked[asked > 0])
-    return np.unique(np.maximum(np.rint(cuts), 1))
+    return np.asarray(np.unique(np.maximum(np.rint(cuts), 1)), dtype=np.float64)
 
 
 def _curve(cohort: Cohort, label: str, table: NoisyTable, ends: Floats, risk_times: Floats) -> Curve:

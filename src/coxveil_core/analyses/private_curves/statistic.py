@@ -28,6 +28,12 @@ class Cuts(Struct, frozen=True, forbid_unknown_fields=True):
 
     steps: Floats
 
+    def __post_init__(self) -> None:
+        # numpy starts each search where the last one ended, so in unsorted cuts a patient's place would depend on
+        # the patient before.
+        if self.steps.ndim != 1 or not (np.isfinite(self.steps).all() and (np.diff(self.steps, prepend=0) > 0).all()):
+            raise ValueError("the cuts must rise from above zero")
+
 
 def prepare(table: Table, scope: Scope, options: CurveOptions, _site: int) -> Block:
     cohort = Cohort(options, scope.dictionary)

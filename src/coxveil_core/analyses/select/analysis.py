@@ -31,4 +31,6 @@ def _drive(sums: Sums, options: SelectOptions) -> Choice:
     return _task(sums.scope, options).drive(sums)
 
 
-SELECT = Analysis("select", True, SelectOptions, Choice, _plan, _prepare, (EXITS, SCORES, HALVES), _drive)
+SELECT: Analysis[SelectOptions, Any, Choice] = Analysis(
+    "select", True, SelectOptions, Choice, _plan, _prepare, (EXITS, SCORES, HALVES), _drive
+)

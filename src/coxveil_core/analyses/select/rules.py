@@ -83,6 +83,7 @@ class Learner:
         """Each patient's first usable row. A cut-point needs a value, but a rule treats it as a filter does."""
         question, design = self._question, self._model.design(table)
         table = table.take(design.rows)
+        usable: Bools
         if isinstance(question, Rule):
             usable, flagged = np.ones(table.rows, np.bool_), np.column_stack([rule.mask(table) for rule in self._rules])
         else:
