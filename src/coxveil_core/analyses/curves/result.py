@@ -30,7 +30,8 @@ class Curve(Struct, frozen=True):
     """
 
     group: str
-    n: float
+    n: float | None
+    """A private life table with delayed entry does not tell how many there are."""
     events: float
     median: Median
     risk_table: list[float | None]

@@ -123,7 +123,7 @@ def _curve(cohort: Cohort, label: str, table: NoisyTable, ends: Floats, risk_tim
         at_risk, risk_table = np.minimum.accumulate(at_risk), np.minimum.accumulate(risk_table)
     return Curve(
         group=label,
-        n=float(table.at_risk.max()),
+        n=None if cohort.model.has_start else float(table.at_risk.max()),
         events=max(float(table.cells[:, 1:].sum()), 0.0),
         median=median(times, survival),
         risk_table=[
