@@ -1,0 +1,31 @@
+"""Runs the tutorial as a reader would. A `text` block quotes lines that the block before it must print."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+DOCS = Path(__file__).parents[2] / "docs"
+INTERPRETERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+
+
+def test_the_tutorial_goes_from_files_to_a_report(tmp_path):
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    printed = ""
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```", (DOCS / "tutorial.md").read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    for language, block in blocks:
+        if language == "text":
+            assert [line for line in block.splitlines() if line not in printed] == [], printed
+            continue
+        done = subprocess.run([*INTERPRETERS[language], block], cwd=tmp_path, env=environment, capture_output=True)
+        assert done.returncode == 0, f"{block}\n{done.stderr.decode()}"
+        printed = done.stdout.decode()
+    expected = {
+        "lymphoma.html": ["Kaplan–Meier", "Cox regression", "Tests of proportional hazards", "No guarantee"],
+        "private.html": ["Private: ε = 4"],
+        "paper.html": ["Kaplan–Meier", "Predicted survival"],
+    }
+    for name, parts in expected.items():
+        page = (tmp_path / name).read_text("utf-8")
+        assert [part for part in parts if part not in page] == []
