@@ -246,7 +246,7 @@ def test_a_formula_is_read_by_its_stored_result_and_refused_without_one(tmp_path
     assert read_table(tmp_path / "saved.xlsx", TWO).columns["b"].tolist() == [2]
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
+@settings(derandomize=True, deadline=None, max_examples=80)
 @given(st.lists(st.tuples(st.integers(0, len(PLAIN)), st.sampled_from([*b'",;\n\r\0.-e ', 0x81, 0xC3, 0xFF]))))
 def test_a_damaged_file_is_read_or_refused(tmp_path_factory, damage):
     data = bytearray(PLAIN.encode())

@@ -240,6 +240,7 @@ PAST_LIMITS = {
     "order": (total(11, ":"), "may interact"),
     "work": (f"({total(22)})^2" + ":v1" * 5000, "too many terms"),
     "strata": ("strata(ward, ward, ward, ward)", "combinations"),
+    "strata terms": ("+".join(f"strata(ward, v{index} > 0)" for index in range(400)), "strata.. terms"),
     "length": ("age+" * bounds.TEXT_LENGTH + "age", "longer than"),
     "parentheses": ("(" * 5000 + "age" + ")" * 5000, "nested"),
     "signs": ("-" * 5000 + "age", "nested"),

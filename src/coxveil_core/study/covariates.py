@@ -64,6 +64,8 @@ class Covariates:
             {label for label, node in nodes.items() if node.calls(special)}
             for special in ("offset", "cluster", "strata")
         )
+        if len(strata) > bounds.STRATA_CALLS:
+            raise InputError(f"A formula may have {bounds.STRATA_CALLS} strata() terms. List the columns within one.")
         self.cluster = _cluster(expansion, clusters, offsets)
         self._offsets = [
             compile_expression(node.arguments("x")["x"], dictionary) for node in nodes.values() if node.calls("offset")

@@ -4,6 +4,7 @@ import math
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -29,7 +30,7 @@ class Time(_Column, frozen=True, tag="time"):
             raise ValueError("`max` and `resolution` must be positive, finite numbers")
 
 
-class Event(_Column, frozen=True, tag="event"):
+class Event(_Column, frozen=True, tag="event", dict=True):
     """Either one `event` code, or `causes`: the code of each competing cause, by name."""
 
     censored: Code
@@ -56,6 +57,11 @@ class Event(_Column, frozen=True, tag="event"):
         """Of the causes."""
         return tuple(self.causes or ("event",))
 
+    @cached_property
+    def _codebook(self) -> Codebook[int]:
+        codes = [(code, index) for index, code in enumerate(self.codes)]
+        return Codebook(codes + [(name, index) for index, name in enumerate(self.causes or (), 1)])
+
 
 class Number(_Column, frozen=True, tag="number"):
     """`range` is a rough public hint at scale. An exact analysis never clamps to it."""
@@ -67,7 +73,7 @@ class Number(_Column, frozen=True, tag="number"):
             raise ValueError("`range` must be [low, high]: two finite numbers, the smaller first")
 
 
-class Category(_Column, frozen=True, tag="category"):
+class Category(_Column, frozen=True, tag="category", dict=True):
     """The first level is the reference."""
 
     levels: tuple[Code, ...]
@@ -75,9 +81,13 @@ class Category(_Column, frozen=True, tag="category"):
     def __post_init__(self) -> None:
         _check_codes(self.levels, "level")
 
-    @property
+    @cached_property
     def labels(self) -> tuple[str, ...]:
         return tuple(map(label, self.levels))
+
+    @cached_property
+    def _codebook(self) -> Codebook[int]:
+        return Codebook([(level, index) for index, level in enumerate(self.levels)])
 
 
 class Identifier(_Column, frozen=True, tag="id"):
@@ -94,10 +104,7 @@ def type_name(column: Column) -> str:
 
 def codebook(column: Event | Category) -> Codebook[int]:
     """From a level, an event code or a cause's name to the value that a table holds for it."""
-    if isinstance(column, Category):
-        return Codebook([(level, index) for index, level in enumerate(column.levels)])
-    codes = [(code, index) for index, code in enumerate(column.codes)]
-    return Codebook(codes + [(name, index) for index, name in enumerate(column.causes or (), 1)])
+    return column._codebook
 
 
 def spellings(column: Event | Category) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -96,6 +96,8 @@ def _strata(node: Node, dictionary: Dictionary) -> Factor:
 
 
 def _categorical(node: Node, dictionary: Dictionary) -> Factor:
+    if node.calls("strata"):
+        raise InputError(f"{quoted(node)} may only be a term of a formula, and not part of another function.")
     variable = compile_variable(node, dictionary)
     if not isinstance(variable, Factor):
         raise InputError(
@@ -156,7 +158,7 @@ def _spline(node: Node, dictionary: Dictionary) -> Numeric:
     knots = [*boundary[:1], *inner, *boundary[1:]]
     if len(boundary) != 2 or len(inner) > bounds.KNOTS or knots != sorted(set(knots)):
         raise InputError(f"{quoted(node)} needs two boundary knots, and up to {bounds.KNOTS} distinct knots between.")
-    if not all(1e-30 < gap < 1e30 for gap in np.diff(knots)):
+    if not all(1e-30 < high - low < 1e30 for low, high in pairwise(knots)):
         raise InputError(f"The knots of {quoted(node)} are too close or too far apart. Rescale the column.")
     subject, spline = compile_expression(given["x"], dictionary), NaturalSpline(knots)
     suffixes = tuple(str(index + 1) for index in range(len(inner) + 1)) if inner else ("",)

@@ -1,6 +1,6 @@
 """One column of a file, before anyone has said what it means.
 
-This is the only module that computes with Arrow. Values cross to and from numpy as buffers, because Arrow's own
+Values cross to and from numpy as buffers, because Arrow's own
 conversions import pandas, which takes longer than reading a small file.
 """
 
@@ -62,8 +62,11 @@ class Cells:
         text = self._array.cast(pa.large_string())
         if isinstance(text, pa.ChunkedArray):
             text = text.combine_chunks() if text.num_chunks else pa.nulls(0, pa.large_string())
+        text = text.fill_null("") if text.null_count else text
+        # As signed bytes, spaces of every kind are at most 32.
+        may_have_spaces = _bytes(text).min(initial=127) <= 32
         # The text takes the original's place, so that a large file is not held twice.
-        self._array = pc.utf8_trim_whitespace(text.fill_null("") if text.null_count else text)
+        self._array = pc.utf8_trim_whitespace(text) if may_have_spaces else text
         return self._array
 
     def where(self, rows: Bools) -> "Cells":
@@ -90,8 +93,7 @@ class Cells:
 
     def mentions(self, character: str) -> bool:
         """Whether any cell may hold this ASCII character."""
-        data = self._text.buffers()[2]
-        return data is not None and bool((np.frombuffer(data, np.uint8) == ord(character)).any())
+        return bool((_bytes(self._text) == ord(character)).any())
 
     def floats(self, mark: str) -> Floats:
         """Of cells that all hold a plain number with this decimal mark."""
@@ -103,6 +105,10 @@ def cell_text(value: object) -> str:
     if isinstance(value, float):
         return str(value).removesuffix(".0")
     return "" if value is None else str(value)
+
+
+def _bytes(text: Any) -> NDArray[np.int8]:
+    return np.frombuffer(text.buffers()[2] or b"", np.int8)
 
 
 def _to_numpy(array: Any, kind: type[_Scalar]) -> NDArray[_Scalar]:

@@ -45,7 +45,7 @@ def read_delimited(data: bytes, source: str, wanted: Collection[str], layout: La
 
 
 def _as_utf8(data: bytes, source: str, encoding: str | None) -> bytes:
-    """With one kind of line end, and none after the last row."""
+    """With one kind of line end."""
     start = data[:400]
     if encoding is None:
         encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
@@ -56,7 +56,7 @@ def _as_utf8(data: bytes, source: str, encoding: str | None) -> bytes:
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     # Fixed-width exports pad with NUL, and DOS ends a file with Ctrl-Z.
-    data = data.replace(b"\0", b" ").rstrip(b"\n\x1a")
+    data = data.replace(b"\0", b" ").rstrip(b"\x1a")
     if not data or data.isspace():
         raise DataError(f"{source} is empty. Export it again.")
     return data
@@ -95,7 +95,8 @@ def _regular_columns(data: bytes, start: int, delimiter: str, width: int) -> lis
         )
     except pa.ArrowInvalid:
         return None
-    return list(map(Cells, table.columns)) if table.num_rows == data.count(b"\n", start) + 1 else None
+    lines = data.count(b"\n", start) + (not data.endswith(b"\n"))
+    return list(map(Cells, table.columns)) if table.num_rows == lines else None
 
 
 def _checked_records(body: bytes, delimiter: str, header: list[str], source: str, row: int) -> Iterator[list[str]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
 from coxveil_core.arrays import Bools, Floats, Ints
 from coxveil_core.errors import DataError
@@ -32,7 +33,9 @@ def read_table(path: str | Path, dictionary: Dictionary, layout: Layout | None =
     """Without a layout, that of the file `NAME.layout.yaml` beside the data applies, if there is one."""
     path = Path(path)
     layout = layout_beside(path) if layout is None else layout
-    return tabulate(open_sheet(path, _titles(layout.sources(dictionary)), layout), dictionary, layout)
+    table = tabulate(open_sheet(path, _titles(layout.sources(dictionary)), layout), dictionary, layout)
+    pa.default_memory_pool().release_unused()  # or a site would hold the file's text for as long as it runs
+    return table
 
 
 def table_from_frame(frame: "pd.DataFrame", dictionary: Dictionary, source: str) -> Table:
