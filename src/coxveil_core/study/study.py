@@ -88,7 +88,8 @@ class Study(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, omit_
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the meaning, so comments and layout do not count. A field added later must omit its default."""
-        meaning = msgspec.json.decode(msgspec.json.encode(self))
+        typed = msgspec.json.decode(msgspec.json.encode(self), type=Study)  # so that a horizon of 25 is one of 25.0
+        meaning = msgspec.to_builtins(typed)
         # The order of causes fixes their codes, and sorting the keys below would lose it.
         causes = {name: list(column.get("causes") or ()) for name, column in meaning["columns"].items()}
         return hashlib.sha256(msgspec.json.encode([meaning, causes], order="sorted")).hexdigest()
