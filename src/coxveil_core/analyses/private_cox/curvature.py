@@ -163,7 +163,7 @@ def _events(known: Curvature, by_interval: Floats, interval_sd: float, by_period
     precisions = np.array([1 / (by_interval.size * interval_sd**2), 1 / (by_period.size * period_sd**2)])
     total = np.array(np.average([by_interval.sum(), by_period.sum()], weights=precisions))
     table = 0.9 * known.events  # the bounds take some weight away
-    table *= correction(np.array(table.sum()), 0.25, total, 1 / math.sqrt(precisions.sum()))
+    table *= correction(np.array(table.sum()), 0.2, total, 1 / math.sqrt(precisions.sum()))
     in_period, group_sd = known.baseline_effects.group_basis, period_sd * math.sqrt(by_period.shape[1])
     shaped = table * correction(table.sum(axis=1), 0.5, by_period.sum(axis=1), group_sd)[:, None]
     if by_period.shape[1] > 1:

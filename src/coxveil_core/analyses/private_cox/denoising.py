@@ -7,7 +7,7 @@ import numpy as np
 
 from coxveil_core.arrays import Floats
 
-_CAUTION = 0.4
+_CAUTION = 0.45
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Count:
 
 def towards(prior: Floats | float, prior_sd: Floats | float, observed: Floats, noise: float) -> tuple[Floats, Floats]:
     """Shrink towards a guess, but believe a value that noise cannot explain. Returns estimates and their errors."""
-    surprise = (observed - prior) ** 2 - (2 + 2 * math.log(observed.size)) * noise**2
+    surprise = (observed - prior) ** 2 - (5 + 2 * math.log(observed.size)) * noise**2
     variance = np.maximum(np.square(prior_sd), surprise)
     gain = variance / (variance + noise**2)
     return prior + gain * (observed - prior), np.sqrt(gain) * noise
@@ -48,6 +48,10 @@ class Shape:
 
     matrix: Floats
     errors: Floats
+
+    @property
+    def relative_error(self) -> float:
+        return float(np.median(self.errors.diagonal() / self.matrix.diagonal()))
 
     def loosened(self, diagonal: Floats | float, off_diagonal: float) -> "Shape":
         """As a guess at a related covariance, which differs by these relative amounts."""

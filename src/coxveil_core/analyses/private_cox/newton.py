@@ -79,8 +79,9 @@ def step(probes: list[Probe], known: Curvature, prior: Prior, first_rates: Float
         distances = np.einsum("ti,ij,tj->t", betas - beta, known.shape.matrix, betas - beta)
         misfits = np.einsum("tgk,gk->t", (rates - at_centres) ** 2, known.events) / known.total
         variances = noise + unit * ((_BEND_ERROR * distances) ** 2 + _BASELINE_ERROR**2 * misfits)
-        inverse = np.linalg.inv(_slope(known, betas, scores, 1 / variances))
-        precisions = 1 / (variances + unit * _SLOPE_ERROR**2 * distances)
+        slope_errors = unit * _SLOPE_ERROR**2 * distances
+        inverse = np.linalg.inv(_slope(known, betas, scores, 1 / (variances + slope_errors)))
+        precisions = 1 / (variances + slope_errors + unit * known.shape.relative_error**2 * distances)
         weights, variance = precisions / precisions.sum(), 1 / float(precisions.sum())
         unshrunk = weights @ betas + inverse @ (weights @ scores)
         beta = prior.shrink(unshrunk, variance * inverse @ inverse)
@@ -104,16 +105,20 @@ def _slope(known: Curvature, betas: Floats, scores: Floats, precisions: Floats) 
 
     The measured information misses what outlying covariates add, and is not quite the slope if the model is wrong.
     """
-    measured, to_terms, own = known.information, known.frame.axes.to_terms, known.total * known.own_variances
-    weights, root = precisions / precisions.sum(), np.sqrt(precisions)[:, None]
-    steps, changes = root * (betas - weights @ betas), root * (weights @ scores - scores)
+    # Averaging damps steps that are too long, but nothing makes up for steps that are too short.
+    measured = known.total * known.shape.cautious()
+    to_terms, own = known.frame.axes.to_terms, known.total * known.own_variances
+    weights, trust = precisions / precisions.sum(), np.sqrt(precisions)[:, None]
+    steps, changes = trust * (betas - weights @ betas), trust * (weights @ scores - scores)
     by_term = np.einsum("tj,ji->tij", steps @ to_terms.T * own, to_terms)
     design = np.concatenate([(steps @ measured)[:, :, None], by_term], axis=2).reshape(steps.size, -1)
     penalty = np.diag(1 / np.array([0.2, *[0.4] * len(own)]) ** 2)
     excess = np.linalg.solve(design.T @ design + penalty, design.T @ (changes - steps @ measured).ravel())
-    added = (to_terms.T * own * np.clip(excess[1:], 0, 10)) @ to_terms
-    slope: Floats = np.clip(1 + excess[0], 0.5, 2) * measured + added
-    return slope
+    slope = (1 + excess[0]) * measured + (to_terms.T * own * excess[1:]) @ to_terms
+    root = np.linalg.cholesky(measured)
+    ratios, vectors = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, slope).T))
+    bounded: Floats = (root @ vectors * np.clip(ratios, 0.6, 10)) @ (root @ vectors).T
+    return bounded
 
 
 def _pull(residuals: Floats, observed: Floats, sd: float) -> Floats:
@@ -147,8 +152,8 @@ def _clock(cuts: Floats, log_rates: Floats) -> Floats:
     times = cuts[:-1, None] + widths[:, None] * np.linspace(0, 1, 9)
     relative_times = (times[:, 1:] + times[:, :-1]) / (2 * middles[:, None])
     paces = np.exp(np.clip((rises / np.maximum(runs, 1e-6))[:, None] * np.log(relative_times), -1.5, 1.5))
-    times[-1, -1] = cuts[-1]
-    return np.array([[0, *times[:, 1:].ravel()], [0, *np.cumsum(paces * np.diff(times))]])
+    edges = np.maximum.accumulate([0, *times[:, 1:].ravel()[:-1], cuts[-1]])
+    return np.array([edges, [0, *np.cumsum(paces.ravel() * np.diff(edges))]])
 
 
 def occupied_widths(cuts: Floats) -> Floats:

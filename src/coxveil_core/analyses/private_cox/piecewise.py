@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct
 
-from coxveil_core.analyses.private_cox.rows import Rows, exact_product, squared_norms
+from coxveil_core.analyses.private_cox.rows import Rows, exact_product, require_shapes, require_sorted, squared_norms
 from coxveil_core.arrays import Floats, Ints
 
 
@@ -22,6 +22,7 @@ class Axes(Struct, frozen=True):
     whitening: Floats
 
     def place(self, x: Floats) -> Floats:
+        require_shapes((self.origin, x.shape[1:]), (self.scale, x.shape[1:]), (self.whitening, x.shape[1:] * 2))
         standard = x - self.origin
         standard /= self.scale
         return exact_product(standard, self.whitening)
@@ -69,6 +70,11 @@ class Frame(Struct, frozen=True):
     drift: Floats
     bounds: Bounds
 
+    def __post_init__(self) -> None:
+        require_sorted(self.cuts)
+        if not 1 <= self.periods <= self.intervals:
+            raise ValueError("the periods do not fit the intervals")
+
     @property
     def intervals(self) -> int:
         return len(self.cuts) - 1
@@ -96,10 +102,13 @@ class Hazard(Struct, frozen=True):
         """Time at risk, by row and interval."""
         start, stop = rows.start, rows.stop
         if self.clock is not None:
-            start, stop, cuts = (np.interp(times, *self.clock) for times in (start, stop, cuts))
-        exposure = np.minimum(stop[:, None], cuts[1:])
-        exposure -= np.maximum(start[:, None], cuts[:-1])
-        return np.maximum(exposure, 0, out=exposure)
+            knots, readings = self.clock
+            require_sorted(knots)
+            require_sorted(readings)
+            start, stop, cuts = (np.interp(times, knots, readings) for times in (start, stop, cuts))
+        exposure = np.minimum(stop, cuts[1:, None])  # by interval first, which keeps numpy's inner loops long
+        exposure -= np.maximum(start, cuts[:-1, None])
+        return np.ascontiguousarray(np.maximum(exposure, 0, out=exposure).T)
 
 
 @dataclass(frozen=True)
@@ -120,6 +129,9 @@ def follow(rows: Rows, frame: Frame, hazard: Hazard) -> FollowUp:
     past the bound. Both are known before the event that they affect, so the score remains a martingale. Clipping the
     finished vector would not be: it cuts events more than survivors.
     """
+    groups, intervals, terms = len(frame.centres), frame.intervals, rows.x.shape[1]
+    require_shapes((frame.centres, (groups, terms)), (frame.drift, (intervals, terms)))
+    require_shapes((hazard.beta, (terms,)), (hazard.log_rates, (groups, intervals)))
     group, interval = frame.group_of(rows), frame.interval_of(rows.stop)
     centred = frame.axes.place(rows.x)
     centred -= frame.centres[group]

@@ -84,6 +84,18 @@ def exact_product(rows: Floats, matrix: Floats) -> Floats:
     return product
 
 
+def require_sorted(edges: Floats) -> None:
+    """numpy starts each search from the last one's result, so unsorted edges would let one row steer the next."""
+    if edges.ndim != 1 or not np.isfinite(edges).all() or (np.diff(edges) < 0).any():
+        raise ValueError("the edges are not finite and in order")
+
+
+def require_shapes(*expected: tuple[Floats, tuple[int, ...]]) -> None:
+    """Broadcasting could line a misshapen parameter up with the rows."""
+    if any(array.shape != shape for array, shape in expected):
+        raise ValueError("a parameter has the wrong shape")
+
+
 def squared_norms(rows: Floats) -> Floats:
     squares: Floats = np.einsum("ij,ij->i", rows, rows)
     return squares

@@ -57,7 +57,7 @@ class Signal:
     def bounds(self) -> Bounds:
         """Tight bounds lessen the noise. Wide ones keep the fit near Cox's where the model is not quite true."""
         stretch = float(np.clip((0.9 / self.error(math.sqrt(self.terms))) ** 0.6, 1, 12))
-        events = round(1 + min(self.recurrences / self.cases, 3) * stretch * 1.5)
+        events = round(1 + min(self.recurrences / self.cases, 3) * 1.5 * (1 + math.log(stretch)))
         stretch = max(1, stretch / math.sqrt(events))
         intercept = math.sqrt(0.5 * math.sqrt(self.terms))
         reach = math.sqrt(1.1 * self.terms + intercept**2) * stretch

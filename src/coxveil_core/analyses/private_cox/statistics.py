@@ -7,11 +7,12 @@ from msgspec import Struct
 
 from coxveil_core.analyses.analysis import Statistic
 from coxveil_core.analyses.private_cox.piecewise import Axes, Frame, Hazard, follow
-from coxveil_core.analyses.private_cox.rows import Rows, exact_product, squared_norms
+from coxveil_core.analyses.private_cox.rows import Rows, exact_product, require_shapes, require_sorted, squared_norms
 from coxveil_core.arrays import Floats, Ints
 
 MOST_RECURRENCES = 3
 """The survey counts this many of a patient's events after the first."""
+_CACHED_ROWS = 440
 
 
 class SurveyAt(Struct, frozen=True):
@@ -47,6 +48,8 @@ class ScoreAt(Struct, frozen=True):
 
 def _survey(rows: Rows, at: SurveyAt) -> Floats:
     values = np.column_stack([rows.x, rows.offset]) if len(at.origin) > rows.x.shape[1] else rows.x
+    require_shapes((at.origin, values.shape[1:]), (at.scale, values.shape[1:]), (at.gains, (6,)))
+    require_sorted(at.cuts)
     deviations = values - at.origin
     deviations /= at.scale
     np.clip(deviations, -at.radius, at.radius, out=deviations)
@@ -69,25 +72,37 @@ def _spread(rows: Rows, at: SpreadAt) -> Floats:
     """The products of every patient's covariates, with or without an event."""
     placed = at.axes.place(rows.x)
     weights = at.leverage / np.maximum(squared_norms(placed), at.leverage) / rows.patient_total(np.ones(len(rows)))
-    return rows.per_patient(np.column_stack([*_products(placed, weights), at.count_gain * weights]))
+    vectors = np.empty((len(rows), placed.shape[1] * (placed.shape[1] + 1) // 2 + 1))
+    _products(placed, weights, vectors[:, :-1])
+    vectors[:, -1] = at.count_gain * weights
+    return rows.per_patient(vectors)
 
 
 def _moments(rows: Rows, at: MomentsAt) -> Floats:
     """Moments among weighted events. At the fitted hazard, their covariance estimates the score's derivative."""
+    require_shapes((at.knots, (at.frame.intervals, at.knots.shape[1])), (at.gains, (5,)))
     rows = rows.take(np.flatnonzero(rows.patient_total(rows.event)))
     frame, seen, gains = at.frame, follow(rows, at.frame, at.hazard), at.gains
     weights, deviations = seen.observed, seen.centred - frame.drift[seen.interval]
     squares = np.maximum(squared_norms(deviations), 1e-100)
     shortened = np.minimum(weights, frame.bounds.deviation / np.sqrt(squares))
     cell = rows.stratum * frame.periods + frame.period_of[seen.interval]
-    blocks = (
-        *_products(deviations, gains[0] * np.minimum(weights, frame.bounds.leverage / squares)),
-        _outer(at.knots[seen.interval] * (gains[1] * shortened)[:, None], deviations),
-        _one_hot(seen.interval, frame.intervals, gains[2] * weights),
-        _outer(_one_hot(rows.stratum, frame.strata, gains[3] * shortened), deviations),
-        _one_hot(cell, frame.strata * frame.periods, gains[4] * weights),
+    terms, knots = deviations.shape[1], at.knots.shape[1]
+    widths = (
+        terms * (terms + 1) // 2,
+        knots * terms,
+        frame.intervals,
+        frame.strata * terms,
+        frame.strata * frame.periods,
     )
-    return rows.per_patient(np.hstack(blocks))
+    vectors = np.empty((len(rows), sum(widths)))
+    products, by_knot, by_interval, by_stratum, by_period = np.split(vectors, np.cumsum(widths)[:-1], axis=1)
+    _products(deviations, gains[0] * np.minimum(weights, frame.bounds.leverage / squares), products)
+    by_knot[:] = _outer(at.knots[seen.interval] * (gains[1] * shortened)[:, None], deviations)
+    by_interval[:] = _one_hot(seen.interval, frame.intervals, gains[2] * weights)
+    by_stratum[:] = _outer(_one_hot(rows.stratum, frame.strata, gains[3] * shortened), deviations)
+    by_period[:] = _one_hot(cell, frame.strata * frame.periods, gains[4] * weights)
+    return rows.per_patient(vectors)
 
 
 def _score(rows: Rows, at: ScoreAt) -> Floats:
@@ -107,15 +122,23 @@ def _score(rows: Rows, at: ScoreAt) -> Floats:
 def symmetric(products: Floats, terms: int) -> Floats:
     """The matrix behind a sum of `_products`."""
     upper = np.zeros((terms, terms))
-    upper[np.triu_indices(terms, 1)] = products[terms:] / math.sqrt(2)
-    return upper + upper.T + np.diag(products[:terms])
+    upper[np.triu_indices(terms)] = products
+    return (upper + upper.T) / np.where(np.eye(terms), 2, math.sqrt(2))
 
 
-def _products(values: Floats, weights: Floats) -> list[Floats]:
-    """Each row's weighted outer product: its diagonal, then its upper triangle, scaled to keep the matrix's norm."""
-    weighted = values * weights[:, None]
-    doubled = math.sqrt(2) * weighted
-    return [values * weighted, *(doubled[:, term, None] * values[:, term + 1 :] for term in range(values.shape[1] - 1))]
+def _products(values: Floats, weights: Floats, out: Floats) -> None:
+    """The upper triangle of each row's weighted outer product, scaled to have the whole matrix's norm."""
+    terms = values.shape[1]
+    for first in range(0, len(values), _CACHED_ROWS):
+        part = slice(first, first + _CACHED_ROWS)
+        columns = values[part].T.copy()
+        weighted = columns * (math.sqrt(2) * weights[part])
+        products, slot = np.empty(out[part].T.shape), 0
+        for term in range(terms):
+            np.multiply(columns[term:], weighted[term], out=products[slot : slot + terms - term])
+            products[slot] /= math.sqrt(2)
+            slot += terms - term
+        out[part] = products.T
 
 
 def _outer(left: Floats, right: Floats) -> Floats:

@@ -42,8 +42,7 @@ class EventTimes:
     shares: Floats
 
     def cuts(self, intervals: int) -> Floats:
-        cuts: Floats = np.interp(quantiles(intervals), self.shares, np.sqrt(self.times)) ** 2
-        return cuts
+        return np.maximum.accumulate(np.interp(quantiles(intervals), self.shares, np.sqrt(self.times)) ** 2)
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ def survey(sums: Sums, model: Model, rho: float, *, recurrent: bool) -> Survey:
     """Start from the study's hints, and look again while the last look changed much and the budget allows."""
     ranges = np.vstack([model.ranges, _OFFSET_RANGE]) if model.has_offset else model.ranges
     width, ones = ranges[:, 1] - ranges[:, 0], np.ones(len(ranges))
-    scale = np.where(hints.indicators(ranges) | (width == 0), 0.5, width / 4)
+    scale = np.where(hints.indicators(ranges) | (width == 0), 0.5, width / 5)
     times = EventTimes(np.array([0, model.time.max]), np.array([0.0, 1.0]))
     found = Survey(times, Location(ranges.mean(axis=1), scale, 0.7 * ones, 0.35 * ones), Count(), Count(), Count())
     found, left = _look(sums, model, found, _FIRST * rho, recurrent), _LATER_LOOKS
@@ -93,9 +92,9 @@ def guess_spread(model: Model, location: Location) -> Shape:
     """The covariance over all patients, in units of the scales. A rare level's variance follows from its mean."""
     terms, rare = len(model.terms), location.rare_levels(model)
     origin, scale = location.origin[:terms], location.scale[:terms]
-    share = np.clip(hints.edges(model.ranges, origin)[0], location.origin_sd[:terms] * scale, 0.5)
+    share = np.clip(hints.edges(model.ranges, origin)[0], 0.5 * location.origin_sd[:terms] * scale, 0.5)
     variances = np.where(rare, np.clip(share * (1 - share) / scale**2, 1e-4, 1), 1.0)
-    errors = np.where(rare, 0.5 * variances, location.scale_sd[:terms])
+    errors = np.where(rare, 0.8 * variances, 1.5 * location.scale_sd[:terms])
     return Shape(np.diag(variances), np.diag(errors)).loosened(0.25, 0.2)
 
 
@@ -161,8 +160,12 @@ def _relocated(model: Model, old: Location, means: Floats, noise: Floats) -> Loc
     factor = np.sqrt(np.maximum((size / _MEAN_SIZE) ** 2 - shift**2, 0) + size_sd**2 + shift_sd**2)
     factor = np.maximum(factor, np.maximum(0.5 * np.abs(shift), 0.03))
     origin, scale, terms = old.origin + shift * old.scale, old.scale * factor, len(model.terms)
+    # An indicator's mean is a share, and its deviation is at most a half.
+    levels = hints.indicators(model.ranges)
+    origin[:terms] = np.where(levels, np.clip(origin[:terms], *model.ranges.T), origin[:terms])
+    scale[:terms] = np.where(levels, np.minimum(scale[:terms], 0.5), scale[:terms])
     rare = hints.rare_levels(model.ranges, origin[:terms], scale[:terms])
-    scale[:terms] = np.where(rare, np.clip(scale[:terms], _RARE_SCALE, 0.5), scale[:terms])
+    scale[:terms] = np.where(rare, np.maximum(scale[:terms], _RARE_SCALE), scale[:terms])
     factor = scale / old.scale
     # A large move may have been cut short by the radius, and a scale measured around a wrong origin is too large.
     origin_sd = np.minimum(np.hypot(shift_sd, 0.25 * shift) / factor, 1.0)

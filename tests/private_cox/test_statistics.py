@@ -1,0 +1,87 @@
+"""No patient touches another's vector, to the last bit, and the bounds hold without clipping."""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from coxveil_core.analyses.private_cox.piecewise import Axes, Bounds, Frame, Hazard
+from coxveil_core.analyses.private_cox.rows import Rows, exact_product
+from coxveil_core.analyses.private_cox.statistics import (
+    MOMENTS,
+    SCORE,
+    SPREAD,
+    SURVEY,
+    MomentsAt,
+    ScoreAt,
+    SpreadAt,
+    SurveyAt,
+)
+
+TERMS, CUTS = 7, np.array([0, 0.2, 0.5, 1, 2, 50])
+BETA = np.linspace(-0.4, 0.6, TERMS)
+HAZARD = Hazard(BETA, np.zeros((2, 5)), np.array([[0, 1, 50], [0, 1, 50.0]]))
+
+
+def patients(count, rows_each=1):
+    """Follow-up under `HAZARD`, with heavy-tailed covariates."""
+    rng, rows = np.random.default_rng(1), count * rows_each
+    x = rng.standard_t(4, (rows, TERMS))
+    event, censoring = rng.exponential(size=rows) / np.exp(x @ BETA), rng.uniform(0, 4, rows)
+    zeros, seen, rank = np.zeros(rows), 1.0 * (event < censoring), np.arange(rows) % rows_each
+    return Rows(0, x, zeros, zeros, np.minimum(event, censoring), seen, rng.integers(2, size=rows), rank)
+
+
+def frame(events=1, whitening=None):
+    axes = Axes(np.zeros(TERMS), np.ones(TERMS), np.eye(TERMS) if whitening is None else whitening)
+    drift = np.outer(np.linspace(0.5, -0.5, 5), BETA)
+    return Frame(axes, CUTS, 2, 2, False, np.zeros((2, TERMS)), drift, Bounds(3.0, 11.0, 1.0, events))
+
+
+@pytest.mark.parametrize("rows_each", [1, 5])
+@pytest.mark.parametrize("name", ["survey", "spread", "moments", "score"])
+def test_a_patients_vector_is_the_same_bits_in_any_company(name, rows_each):
+    at = frame(2, np.random.default_rng(2).normal(0, 0.3, (TERMS, TERMS)))
+    statistic, parameters = {
+        "survey": (SURVEY, SurveyAt(np.zeros(TERMS), np.ones(TERMS), 3.0, CUTS, np.ones(6))),
+        "spread": (SPREAD, SpreadAt(at.axes, 9.0, 1.0)),
+        "moments": (MOMENTS, MomentsAt(at, HAZARD, np.full((5, 2), 0.5), np.ones(5))),
+        "score": (SCORE, ScoreAt(at, HAZARD)),
+    }[name]
+    rows = patients(67, rows_each)
+    alone = [statistic.compute(rows.take(own), parameters) for own in np.arange(len(rows)).reshape(-1, rows_each)]
+    together = statistic.compute(rows, parameters)
+    assert together.any()
+    np.testing.assert_array_equal(together, np.vstack(alone))
+
+
+def test_an_exact_product_does_not_depend_on_the_order_of_addition():
+    rng = np.random.default_rng(3)
+    rows, matrix, order = rng.normal(0, 300, (50, 200)), rng.normal(size=(200, 9)), rng.permutation(200)
+    np.testing.assert_array_equal(exact_product(rows, matrix), exact_product(rows[:, order], matrix[order]))
+    np.testing.assert_allclose(exact_product(rows / 300, matrix), rows / 300 @ matrix, atol=2e-3)
+
+
+def test_earlier_rows_never_include_another_patients():
+    rows = patients(2, 6)
+    values = np.array([np.inf] * 6 + [1, 2, 3, 4, 5, 6])
+    assert rows.earlier(values)[6:].tolist() == [0, 1, 3, 6, 10, 15]
+
+
+def test_unsorted_edges_and_misshapen_parameters_are_refused_before_any_row_is_read():
+    nobody = patients(0)
+    with pytest.raises(ValueError, match="in order"):
+        Frame(frame().axes, CUTS[::-1], 2, 2, False, frame().centres, frame().drift, frame().bounds)
+    with pytest.raises(ValueError, match="in order"):
+        SURVEY.compute(nobody, SurveyAt(np.zeros(TERMS), np.ones(TERMS), 3.0, CUTS[::-1], np.ones(6)))
+    with pytest.raises(ValueError, match="in order"):
+        SCORE.compute(nobody, ScoreAt(frame(), replace(HAZARD, clock=HAZARD.clock[:, ::-1])))
+    with pytest.raises(ValueError, match="shape"):
+        SCORE.compute(nobody, ScoreAt(frame(), replace(HAZARD, log_rates=np.zeros(5))))
+
+
+@pytest.mark.parametrize(("rows_each", "events"), [(1, 1), (3, 1), (3, 2)])
+def test_the_bounded_score_is_unbiased_and_almost_never_needs_clipping(rows_each, events):
+    vectors = SCORE.compute(patients(20_000, rows_each), ScoreAt(frame(events), HAZARD))
+    assert np.abs(vectors.sum(axis=0) / np.sqrt((vectors**2).sum(axis=0))).max() < 3.5
+    overshoot = np.maximum(np.linalg.norm(vectors, axis=1) / (3.0 * events) - 1, 0)
+    assert overshoot.mean() < (1e-3 if rows_each == 1 else 0.05)
