@@ -50,4 +50,7 @@ def load(path: str | os.PathLike[str]) -> Result:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not a saved result ({error}). Give a file that --save or `save` wrote.") from error
+        raise InputError(
+            f"{path} is not a saved result that this version can read ({error}). Give a file that --save wrote, "
+            "not the output of --json. If a newer Coxveil wrote it, upgrade."
+        ) from error

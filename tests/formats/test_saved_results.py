@@ -1,0 +1,33 @@
+"""Results that version 0.1.0 saved from the lymphoma example. Later versions must open them: never rewrite them."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import coxveil
+from coxveil_core.analyses import registry
+
+FOLDER = Path(__file__).parent / "results-1"
+
+
+@pytest.mark.parametrize("analysis", registry.NAMES)
+def test_a_saved_result_of_every_analysis_opens_and_makes_a_report(analysis, tmp_path):
+    stored = json.loads((FOLDER / f"{analysis}.json").read_text("utf-8"))
+    result = coxveil.load(FOLDER / f"{analysis}.json")
+    printed = json.loads(result.to_json(), parse_constant=pytest.fail)
+    for key in ("analysis", "job", "rounds", "sites"):
+        assert printed[key] == stored[key]
+    assert (result.privacy is None) == ("no guarantee" in str(result).lower())
+    assert len(result.summary) > 0
+    result.report(tmp_path / "report.html")
+    assert stored["receipts"][0]["signed"] in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_saved_fit_keeps_its_meaning():
+    fit = coxveil.load(FOLDER / "cox.json")
+    stored = json.loads((FOLDER / "cox.json").read_text("utf-8"))["result"]
+    assert fit.summary["estimate"].to_dict() == {row["term"]: row["estimate"] for row in stored["coefficients"]}
+    assert (fit.n, fit.events, fit.options.ties, fit.values.robust) == (219, 124, "efron", True)
+    assert fit.survival["survival"].tolist() == stored["predictions"][0]["survival"]
+    assert coxveil.load(FOLDER / "private-cox.json").privacy.epsilon == pytest.approx(4)
