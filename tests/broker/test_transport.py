@@ -1,5 +1,6 @@
 """The transport and the broker's rules, with plain bytes in place of the services."""
 
+import json
 import queue
 import ssl
 import time
@@ -85,10 +86,13 @@ class Parties(ExitStack):
 @pytest.fixture(scope="module")
 def federation(federation_factory):
     made = federation_factory()
-    made.broker.start()
     # No party may read the dead letters, so one is given an operator's view.
-    host, login = topology.virtual_host(made.study.roster), made.coordinator.record().logins["keyholder-3"]
-    made.broker.run("rabbitmqctl", "set_permissions", "-p", host, login, ".*", ".*", ".*")
+    path = made.coordinator.broker_folder / "definitions.json"
+    definitions = json.loads(path.read_text())
+    (operator,) = (rights for rights in definitions["permissions"] if rights["user"].startswith("keyholder-3."))
+    operator["read"] = ".*"
+    path.write_text(json.dumps(definitions))
+    made.broker.start()
     return made
 
 

@@ -105,8 +105,8 @@ def client_context(certificate: str, authority: str, key_path: Path) -> ssl.SSLC
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     # `ssl` reads a certificate only from a file, and a container may have nowhere to write one.
     reader, writer = os.pipe()
-    with open(reader, "rb"):
-        with open(writer, "wb") as pipe:
+    with os.fdopen(reader, "rb"):
+        with os.fdopen(writer, "wb") as pipe:
             pipe.write(certificate.encode())
         context.load_cert_chain(f"/dev/fd/{reader}", key_path)
     return context
