@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from coxveil.audit.export import export_text
 from coxveil.cli import main
+from coxveil_core.crypto.identity import Identity
 from coxveil_core.privacy import zcdp
 from coxveil_core.study.loading import dump_study
 from coxveil_core.wire.records import Entry, read_record, sign_record
@@ -124,3 +125,13 @@ def test_a_file_that_is_no_export_gets_a_plain_error(tmp_path):
     (tmp_path / "rows.csv").write_text("time,status\n1,0\n")
     done = CliRunner().invoke(main, ["audit", "verify", str(tmp_path / "rows.csv")])
     assert done.exit_code == 1 and "coxveil audit export" in done.stderr
+
+
+def test_a_site_with_a_new_identity_carries_its_spending_over(stage, tmp_path):
+    renewed = Identity("a", "site")
+    ledger = Ledger.create(None, renewed, "cohort", previous=stage.ledgers["a"])
+    later = Stage(identities=stage.identities | {"a": renewed}, ledgers={"a": ledger})
+    later.spend(0.01, rounds=1)
+    audit = verify(later, tmp_path)
+    assert audit["ok"] and "previous identity" in audit["notes"][0]
+    assert [audit["sites"][0]["rho"], ledger.analyst_rho("ann")] == pytest.approx([0.1, 0.1])

@@ -22,7 +22,7 @@ CREATE TABLE jobs (id TEXT PRIMARY KEY, analyst TEXT NOT NULL, analysis TEXT NOT
 CREATE INDEX jobs_by_state ON jobs (state);
 CREATE TABLE receipts (job TEXT PRIMARY KEY, lines BLOB NOT NULL);
 CREATE TABLE sums (job TEXT, round INTEGER, request BLOB NOT NULL, total BLOB NOT NULL, PRIMARY KEY (job, round));
-CREATE TABLE standings (site TEXT PRIMARY KEY, sequence INTEGER NOT NULL, standing BLOB NOT NULL)
+CREATE TABLE standings (site TEXT PRIMARY KEY, queries INTEGER NOT NULL, standing BLOB NOT NULL)
 """
 _SUMMARY = "id, analysis, state, issued, expires, rounds"
 _UNFINISHED = "state IN ('waiting', 'running')"
@@ -134,6 +134,6 @@ class JobStore:
             for standing in standings:
                 self._db.run(
                     "INSERT INTO standings VALUES (?1, ?2, ?3) ON CONFLICT (site) "
-                    "DO UPDATE SET sequence = ?2, standing = ?3 WHERE sequence <= ?2 AND standing != ?3",
-                    *(standing.site, standing.sequence, pack(standing)),
+                    "DO UPDATE SET queries = ?2, standing = ?3 WHERE queries <= ?2 AND standing != ?3",
+                    *(standing.site, standing.queries, pack(standing)),
                 )

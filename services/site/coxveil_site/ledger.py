@@ -48,13 +48,21 @@ class Ledger:
         """The names, by id, of studies whose key holders have yet to confirm that this ledger is the latest."""
 
     @classmethod
-    def create(cls, path: Path | None, identity: Identity, dataset: str) -> "Ledger":
+    def create(cls, path: Path | None, identity: Identity, dataset: str, previous: "Ledger | None" = None) -> "Ledger":
+        """With `previous`, the site's ledger under an earlier identity, the new one starts from its spending."""
+        if previous is not None and previous.strays():
+            raise LedgerError("The previous ledger is behind its receipts. Run `coxveil ledger recover` on it first.")
         if path is not None and path.exists():
             raise LedgerError(f"A ledger already exists at {path}, and is never replaced.")
         # Built under another name, so that a crash leaves no half-made ledger.
         draft = None if path is None else path.with_name(f"{path.name}.{secrets.token_hex(4)}.new")
         ledger = cls(draft, identity, dataset, exclusive=False)
-        creation = ledger._entry(0, "", 0.0, Creation(), Totals(), 0.0, zcdp.DEFAULT_DELTA)
+        event, totals = Creation(), Totals()
+        if previous is not None:
+            event, totals = Creation(previous._last_line()), previous.head()[0].totals
+            for analyst, rho in previous.db.rows("SELECT name, rho FROM analysts"):
+                ledger.raise_analyst_rho(analyst, rho)
+        creation = ledger._entry(0, "", 0.0, event, totals, 0.0, zcdp.DEFAULT_DELTA)
         ledger.db.run("INSERT INTO entries VALUES (0, '', ?)", creation)
         if path is None or draft is None:
             return ledger
@@ -92,7 +100,7 @@ class Ledger:
         return self.db.scan("entries", "line")
 
     def head(self) -> tuple[Entry, str]:
-        return read_record(self.db.value("SELECT line FROM entries ORDER BY sequence DESC LIMIT 1") or "", Entry, None)
+        return read_record(self._last_line(), Entry, None)
 
     def analyst_rho(self, analyst: str) -> float:
         return float(self.db.value("SELECT rho FROM analysts WHERE name = ?", analyst) or 0.0)
@@ -138,6 +146,9 @@ class Ledger:
         """While there is one, the ledger is behind and nothing is released."""
         return [line for (line,) in self.db.rows("SELECT line FROM strays")]
 
+    def _last_line(self) -> str:
+        return str(self.db.value("SELECT line FROM entries ORDER BY sequence DESC LIMIT 1") or "")
+
     def _entry(
         self,
         sequence: int,
@@ -168,8 +179,7 @@ class Ledger:
         """The signature on the head vouches for every entry that is chained to it."""
         advice = "Move it aside, restore a backup if you have one, and run `coxveil ledger recover`."
         try:
-            last = self.db.value("SELECT line FROM entries ORDER BY sequence DESC LIMIT 1") or ""
-            head, _ = read_record(last, Entry, self.identity.card)
+            head, _ = read_record(self._last_line(), Entry, self.identity.card)
             previous = ""
             for line in self.lines() if whole_chain else ():
                 entry, digest = read_record(line, Entry, None)

@@ -32,6 +32,9 @@ class Replay:
                 follows = {(0 if self.head is None else self.head.sequence + 1, previous)}
                 if isinstance(entry.event, Recovery):
                     follows |= self._recover(entry, entry.event)
+                if isinstance(entry.event, Creation) and entry.event.carried:
+                    self.totals = self.totals.at_least(read_record(entry.event.carried, Entry, None)[0].totals)
+                    self.notes.append("it starts from the spending of the site's previous identity")
             except RefusalError as error:
                 self.faults.append(f"record {number} was edited. {error}")
                 continue

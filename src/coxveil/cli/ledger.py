@@ -1,13 +1,13 @@
 """`coxveil ledger`"""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from coxveil.cli.home_options import home_options
+from coxveil.cli.home_options import FOLDER, home_options
 
 if TYPE_CHECKING:
     from coxveil.enrolment.home import Home
@@ -39,13 +39,24 @@ def ledger() -> None:
 
 
 @ledger.command()
+@click.option(
+    "--carry",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="OLD_HOME",
+    help="Start from the spending of this site's previous identity.",
+)
+@click.option("--carry-state", type=FOLDER, metavar="DIR", help="That identity's state.  [default: OLD_HOME/state]")
 @home_options
-def init(home: "Home") -> None:
+def init(home: "Home", carry: Path | None, carry_state: Path | None) -> None:
     """Create the ledger of a new data set, once. For a lost ledger, use `recover`."""
+    from coxveil.enrolment.home import Home
     from coxveil_site.ledger import Ledger
 
-    policy = policy_of(home)
-    Ledger.create(home.ledger_path, home.identity, policy.dataset).close()
+    if carry_state is not None and carry is None:
+        raise click.UsageError("--carry-state needs --carry.")
+    policy, old = policy_of(home), carry and Home(carry, carry_state)
+    with closing(Ledger.open(old.ledger_path, old.identity, policy.dataset)) if old else nullcontext() as previous:
+        Ledger.create(home.ledger_path, home.identity, policy.dataset, previous).close()
     click.echo(f"Created {home.ledger_path} for the data set {policy.dataset}. Keep it on a disk that lasts.")
 
 

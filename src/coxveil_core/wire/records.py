@@ -65,7 +65,9 @@ class _Event(Struct, frozen=True, tag_field="kind", forbid_unknown_fields=True):
 
 
 class Creation(_Event, frozen=True, tag="creation"):
-    """The first entry of a ledger."""
+    """The first entry of a ledger. `carried` is the last entry that the site signed under its previous identity."""
+
+    carried: str = ""
 
 
 class Release(_Event, frozen=True, tag="release", kw_only=True):
