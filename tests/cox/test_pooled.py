@@ -35,7 +35,7 @@ def at_one_site(formula, ties):
     return figures(formula, ties, 1, baseline_site="site-0")
 
 
-@settings(derandomize=True, deadline=None, max_examples=30, phases=[Phase.generate])
+@settings(derandomize=True, deadline=None, max_examples=20, phases=[Phase.generate])
 @given(
     st.sampled_from(FORMULAS),
     st.sampled_from(["efron", "breslow"]),

@@ -105,11 +105,16 @@ def _reordered(x: Floats, order: Ints) -> Floats:
     """A large matrix moves a few columns at a time, so that it never exists twice."""
     if x.nbytes <= _COPY_BYTES:
         return x.take(order, axis=0)
-    width = -(-x.shape[1] // 3)
+    width = -(-x.shape[1] // 4)
+    buffer = np.empty(len(x) * width)
     for first in range(0, x.shape[1], width):
         columns = x[:, first : first + width]
+        # As records, a row's few values move in one copy rather than one by one.
         records = columns.view(f"V{columns.shape[1] * x.itemsize}")[:, 0]
-        records[:] = records[order]
+        unsorted = buffer[: columns.size].view(records.dtype)
+        unsorted[:] = records
+        for rows in chunks(*columns.shape):
+            records[rows] = unsorted.take(order[rows])
     return x
 
 

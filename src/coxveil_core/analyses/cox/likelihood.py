@@ -48,11 +48,11 @@ class Derivatives:
         """Add what is a sum over rows once the hazard is known. `observed` is the weight of each event."""
         x, events = risks.sets.stratum.x, risks.sets.event_rows
         expected = risks.faced(jump, spared)
-        residuals = -expected
-        residuals[events] += observed
         second = np.zeros_like(self.information)
         for rows in chunks(*x.shape):
-            self.score += residuals[rows] @ x[rows]
+            residuals, some = -expected[rows], slice(*events.searchsorted([rows.start, rows.stop]))
+            residuals[events[some] - rows.start] += observed[some]
+            self.score += residuals @ x[rows]
             second += scaled(x[rows], expected[rows]).T @ x[rows]
         self.weight += float(observed.sum())
         self.squares += second.diagonal()
@@ -111,8 +111,12 @@ class Likelihood:
 
 def log_numerators(risks: Risks) -> float:
     """Σ w·(η − shift) over the events."""
-    sets = risks.sets
-    return float(((risks.eta[sets.event_rows] - risks.shift[sets.when]) * sets.event_weights).sum())
+    sets, weights = risks.sets, risks.sets.event_weights
+    pieces = (
+        (risks.eta[sets.event_rows[some]] - risks.shift[sets.when[some]]) @ weights[some]
+        for some in chunks(len(weights), 1)
+    )
+    return float(sum(pieces))
 
 
 def _loglik(risks: Risks, events: Events) -> float:

@@ -25,6 +25,8 @@ class RiskSets:
     def __init__(self, stratum: Stratum, times: Floats, tied: Ints | None = None) -> None:
         self.stratum, self.size = stratum, len(times)
         self.ends = np.searchsorted(-stratum.stop, -times, "right")
+        self.stopping = np.diff(self.ends, prepend=0, append=len(stratum.stop))
+        """How many rows have each value of `first`."""
         self.event_rows = np.flatnonzero(stratum.event)
         self.when = self.first[self.event_rows]
         self.last = None if stratum.start is None else np.searchsorted(-times, -stratum.start)
@@ -47,14 +49,9 @@ class RiskSets:
         return np.repeat(np.arange(self.size + 1), self.stopping)
 
     @property
-    def stopping(self) -> Ints:
-        """How many rows have each value of `first`."""
-        return np.diff(self.ends, prepend=0, append=len(self.stratum.stop))
-
-    @property
     def event_weights(self) -> Floats:
         weights = self.stratum.weights
-        return np.ones(len(self.event_rows)) if weights is None else weights[self.event_rows]
+        return np.broadcast_to(1.0, len(self.event_rows)) if weights is None else weights[self.event_rows]
 
     def count(self) -> Ints:
         return np.bincount(self.when, minlength=self.size)
@@ -130,7 +127,8 @@ class _Running(Risks):
 
     def __init__(self, sets: RiskSets, eta: Floats, peak: float) -> None:
         self.sets, self.eta, self.shift = sets, eta, np.broadcast_to(peak, sets.size)
-        self._risk: Floats = self._weighted(np.exp(eta - peak))
+        centred = eta - peak
+        self._risk: Floats = self._weighted(np.exp(centred, out=centred))
         self.total = running_sums(self._risk)[sets.ends]
         self.accurate = True
         if sets.last is not None:
