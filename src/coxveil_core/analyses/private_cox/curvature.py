@@ -41,6 +41,18 @@ class Curvature:
     def information(self) -> Floats:
         return self.total * self.shape.matrix
 
+    def cautious_information(self, beta: Floats) -> Floats:
+        """On the small side, since too much information means steps that are too short and intervals too narrow.
+
+        Drift that the noise hid was counted as variance within risk sets, and it lies along the coefficients.
+        """
+        matrix = self.shape.cautious()
+        along = matrix @ beta
+        drift_error = math.sqrt(max(_span_variance(self.centres_covariance, self.knots.shape[1]), 0)) / 2
+        hidden = min(2 * drift_error, 0.5 / max(float(beta @ along), 1e-12))
+        information: Floats = self.total * (matrix - hidden * np.outer(along, along))
+        return information
+
     @property
     def own_variances(self) -> Floats:
         """Each term's variance among events, given the other terms."""
@@ -144,13 +156,18 @@ def _centre_moves(known: Curvature, margins: Floats, noise: Floats, beta: Floats
     moves, covariance = estimate(margins, 0.1)
     if not beta.any():  # before the first step, the drift itself must show the direction
         free, errors = estimate(margins, 1.0)
-        span, last = free[0] - free[knots - 1], knots - 1
-        by_chance = (len(span) + 2) * (errors[0, 0] + errors[last, last] - 2 * errors[0, last])
+        span = free[0] - free[knots - 1]
+        by_chance = (len(span) + 2) * _span_variance(errors, knots)
         beta = span * math.sqrt(max(0, 1 - by_chance / max(span @ span, 1e-12)))
     if (strength := float(np.linalg.norm(beta))) > 0.2:
         along = beta / strength
         moves += np.outer(estimate(margins @ along, strength / 2)[0] - moves @ along, along)
     return moves, covariance
+
+
+def _span_variance(covariance: Floats, knots: int) -> float:
+    """Of the drift from the first knot to the last."""
+    return float(covariance[0, 0] + covariance[knots - 1, knots - 1] - 2 * covariance[0, knots - 1])
 
 
 def _events(known: Curvature, by_interval: Floats, interval_sd: float, by_period: Floats, period_sd: float) -> Floats:

@@ -103,8 +103,7 @@ def _prior(known: Curvature, rare: Bools) -> Prior:
 
 
 def _summary(estimate: Estimate, known: Curvature, found: Survey, signal: Signal, rare: Bools) -> Fit:
-    # The information is itself noisy, and too much of it would make intervals too narrow.
-    sampling = np.linalg.inv(known.total * known.shape.cautious())
+    sampling = np.linalg.inv(known.cautious_information(estimate.point.beta))
     noise, prior = estimate.score_variance * sampling @ sampling, _prior(known, rare)
     to_terms = known.frame.axes.to_terms
     return Fit(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coxveil_core.analyses.private_cox.curvature import Curvature, group_slots
-from coxveil_core.analyses.private_cox.denoising import smooth_prior
+from coxveil_core.analyses.private_cox.denoising import smooth_prior, towards
 from coxveil_core.analyses.private_cox.piecewise import Frame, Hazard
 from coxveil_core.analyses.private_cox.prior import Prior
 from coxveil_core.analyses.private_cox.statistics import SCORE, ScoreAt
@@ -69,7 +69,10 @@ def step(probes: list[Probe], known: Curvature, prior: Prior, first_rates: Float
     """Each probe points at the solution. Average them, trusting a probe less the farther from it that it was made."""
     frame, effects, last = known.frame, known.baseline_effects, probes[-1].point
     counts, gain = effects.margins(known.events), frame.bounds.residual_gain
-    betas, scores = np.array([each.point.beta for each in probes]), np.array([each.score for each in probes])
+    betas, scores = (
+        np.array([each.point.beta for each in probes]),
+        np.array([_levelled(each, known) for each in probes]),
+    )
     rates = np.array([each.point.at_centres(frame) for each in probes])
     pulls = np.array([_pull(each.residuals, counts, each.sd / gain) for each in probes])
     noise, unit = np.array([each.sd**2 for each in probes]), known.total**2 / len(last.beta)
@@ -100,13 +103,21 @@ def step(probes: list[Probe], known: Curvature, prior: Prior, first_rates: Float
     return Estimate(Point(beta, at_centres - _lift(frame, beta)), unshrunk, variance + max(leak, 0.0), borrowed)
 
 
+def _levelled(made: Probe, known: Curvature) -> Floats:
+    """A score grows with the expected events. Rescale it as if the baseline's overall level had been right."""
+    intervals = known.frame.intervals
+    noise = made.sd / known.frame.bounds.residual_gain * math.sqrt(intervals) / known.total
+    shortfall = towards(0.0, 0.1, made.residuals[:intervals].sum(keepdims=True) / known.total, noise)[0]
+    score: Floats = made.score / np.clip(1 - shortfall, 0.5, 10)
+    return score
+
+
 def _slope(known: Curvature, betas: Floats, scores: Floats, precisions: Floats) -> Floats:
     """Correct the information by how the score really changed between probes, overall and along each term.
 
     The measured information misses what outlying covariates add, and is not quite the slope if the model is wrong.
     """
-    # Averaging damps steps that are too long, but nothing makes up for steps that are too short.
-    measured = known.total * known.shape.cautious()
+    measured = known.cautious_information(betas[-1])
     to_terms, own = known.frame.axes.to_terms, known.total * known.own_variances
     weights, trust = precisions / precisions.sum(), np.sqrt(precisions)[:, None]
     steps, changes = trust * (betas - weights @ betas), trust * (weights @ scores - scores)
