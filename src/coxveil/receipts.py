@@ -25,7 +25,7 @@ def outcome_of(news: JobNews, job_id: str, analyst: Card, study: Study, *, embed
             if not isinstance(entry.event, Release) or entry.event.job != job_id:
                 raise JobError(f"The aggregator returned a receipt of {site} that is not for this job.")
             releases.append(entry.event)
-            receipts.append(_site_receipt(line, entry, digest))
+            receipts.append(_site_receipt(line, entry, entry.event, digest))
     if job.id != job_id or not releases or (fingerprint == study.fingerprint and sites != study.roster.sites):
         raise JobError("The aggregator returned a result without every site's receipt for this job.")
     return Outcome(
@@ -62,7 +62,7 @@ def _privacy(job: m.Job, releases: list[Release]) -> Privacy | None:
     )
 
 
-def _site_receipt(line: str, entry: Entry, digest: str) -> SiteReceipt:
+def _site_receipt(line: str, entry: Entry, release: Release, digest: str) -> SiteReceipt:
     return SiteReceipt(
         site=entry.site,
         dataset=entry.dataset,
@@ -74,4 +74,5 @@ def _site_receipt(line: str, entry: Entry, digest: str) -> SiteReceipt:
         epsilon_budget=entry.epsilon_budget,
         delta=entry.delta,
         signed=base64.b64encode(line.encode()).decode(),
+        mechanism=str(release.mechanism.__struct_config__.tag),
     )

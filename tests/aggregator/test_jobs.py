@@ -155,6 +155,14 @@ def test_a_job_fails_at_its_deadline_and_names_who_is_missing(start, away, named
         federation.ann.run("private-probe", Options(), epsilon=1.0, deadline=2)
 
 
+def test_nothing_is_spent_while_the_selector_is_away(start):
+    federation = start()
+    federation.unplug("h1")
+    with pytest.raises(JobError, match=r"waiting for the key holder h1.*Nothing was spent"):
+        federation.ann.run("private-probe", Options(rounds=1, selects=True), epsilon=1.0, deadline=3)
+    assert federation.totals().queries == 0
+
+
 def lose_round_two(receiver, message):
     return not (isinstance(message, m.Contribution) and message.terms.round == 2)
 

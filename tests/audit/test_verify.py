@@ -135,3 +135,10 @@ def test_a_site_with_a_new_identity_carries_its_spending_over(stage, tmp_path):
     audit = verify(later, tmp_path)
     assert audit["ok"] and "previous identity" in audit["notes"][0]
     assert [audit["sites"][0]["rho"], ledger.analyst_rho("ann")] == pytest.approx([0.1, 0.1])
+
+
+def test_catches_a_recovery_that_rests_on_an_invented_receipt(stage, tmp_path):
+    identity = stage.identities["a"]
+    fresh = Ledger.create(None, identity, "cohort")
+    recover(fresh, stage.policy, [sign_record(identity, replace(fresh.head()[0], sequence=50))])
+    assert "recovered to less" in verify(stage, tmp_path, a=export_text(identity, fresh.lines()))["faults"][0]

@@ -4,15 +4,17 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy import stats
 
+from coxveil_core.crypto.masks import Masks
 from coxveil_core.crypto.residues import PRIMES
 from coxveil_core.errors import RefusalError
 from coxveil_core.privacy.mechanisms import Selection
 from coxveil_core.wire import messages as m
 from coxveil_core.wire.partials import Fusion
 from tests.support.probe import Options, exact_query, private_query
-from tests.support.stage import TRUE_SUM, Stage
+from tests.support.stage import TRUE_SUM, Cast, Stage
 
 UNIFORM_BELOW = 1e-9  # encryption takes no seed, so only a gross departure may fail
 
@@ -107,3 +109,11 @@ def test_the_selector_draws_once(tmp_path):
         stage.send("*keyholders", stage.sign("hub", m.Remind(job.message.id, 1)))
         stage.pump()
     assert stage.inboxes["hub"] == [first] * 5
+
+
+def test_a_site_that_copies_another_s_masking_key_cancels_no_mask():
+    cast = Cast()
+    copied = replace(cast.roster.cards["c"], masking_key=cast.roster.cards["a"].masking_key)
+    roster = replace(cast.roster, parties=tuple(copied if card.name == "c" else card for card in cast.roster.parties))
+    mask = Masks(cast.identities["b"], roster).for_request(b"request", 1, 2000)[0]
+    assert is_uniform(mask % PRIMES[0] - PRIMES[0] / 2, PRIMES[0])

@@ -14,10 +14,11 @@ from coxveil_core.analyses.analysis import Scope
 from coxveil_core.analyses.query import FLAGS
 from coxveil_core.analyses.rehearsal import SeededNoise
 from coxveil_core.analyses.sums import Sums
+from coxveil_core.crypto import residues
 from coxveil_core.privacy import zcdp
 from coxveil_core.privacy.mechanisms import GRID_STEPS, Gaussian, Laplace, Selection, cost
 from coxveil_core.privacy.noise import SecureNoise
-from coxveil_core.privacy.release import Placement, bounded_sum, release
+from coxveil_core.privacy.release import Placement, bounded_sum, choose, release
 from tests.support import probe
 
 ANY_FLOAT = st.floats() | st.sampled_from([1e300, -1e300, 1e154, 1e-300, 5e-324, 1.0])
@@ -115,3 +116,18 @@ def test_an_attack_stays_below_the_claim_and_beats_it_with_a_tenth_of_the_noise(
     honest, weakened = audited_epsilon(noise(), 1.0), audited_epsilon(noise(), 0.1)
     print(f"lower bound on ε: {honest:.2f}, and {weakened:.2f} with a tenth of the noise")
     assert 0 < honest < 1 < weakened
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_wide_row_is_clipped_alike_alone_and_among_others(order):
+    cohort = np.asarray(np.random.default_rng(0).normal(size=(5, 2**15)), order=order)
+    alone = sum(bounded_sum([cohort[row : row + 1]], Gaussian(1.0, 4.0), 2**15) for row in range(5))
+    assert np.array_equal(bounded_sum([cohort], Gaussian(1.0, 4.0), 2**15), alone)
+
+
+def test_a_score_that_a_key_holder_makes_wrap_does_not_change_the_winner():
+    half = math.prod(residues.PRIMES[:2]) // 2
+    for score in (half, half + 1):
+        opened = residues.combine(residues.split(np.array([0, score]), 2))
+        assert abs(opened[1]) == half
+        assert choose(opened, Selection(1.0, 0.001), SeededNoise(0)) == 1

@@ -71,34 +71,38 @@ def test_the_examples_reach_every_registered_private_statistic():
 
 
 @each_example
-@pytest.mark.parametrize("rows_each", [1, 3])
-def test_rows_on_a_cohort_equal_rows_on_each_patient_alone(case, rows_each):
+@pytest.mark.parametrize(("rows_each", "jitter"), [(1, 0), (3, 0), (1, 3)])
+def test_rows_on_a_cohort_equal_rows_on_each_patient_alone_to_the_last_bit(case, rows_each, jitter):
     patient = np.arange(ROWS.rows) % (ROWS.rows // rows_each)
-    cohort = Table(ROWS.columns, ROWS.rows, None if rows_each == 1 else patient)
+    cohort, rng = Table(ROWS.columns, ROWS.rows, None if rows_each == 1 else patient), np.random.default_rng(0)
     for query in queries(case):
-        together = nonzero_vectors(case, cohort, query)
+        query = disturbed(query, lambda values: values * rng.lognormal(0, jitter, len(values)))
+        try:
+            together = nonzero_vectors(case, cohort, query)
+        except RefusalError:
+            assert jitter
+            continue
         alone = [nonzero_vectors(case, one, query) for one in cohort.blocks(1)]
-        assert max(map(len, alone)) == 1
-        # Sorting by one fixed projection pairs the rows up, in whatever order the statistic returns them.
-        direction = np.random.default_rng(0).normal(size=query.length)
-        apart = np.concatenate(alone)
-        np.testing.assert_allclose(*(rows[np.argsort(rows @ direction)] for rows in (together, apart)), 1e-9, 1e-12)
+        assert max(map(len, alone)) <= 1 and (jitter or len(together))
+        assert sorted(map(bytes, together + 0.0)) == sorted(map(bytes, np.concatenate(alone) + 0.0))
 
 
 EXTREMES = [np.inf, -np.inf, np.nan, 1e300, -1e300, 1e-300, 0.0, -1.0, 1e9]
 
 
-def hostile(value, rng, share):
-    """Parameters of the right form, with some numbers replaced by extreme ones."""
-    if isinstance(value, float):
-        return float(rng.choice(EXTREMES)) if rng.random() < share else value
-    if isinstance(value, dict):
-        return {key: hostile(item, rng, share) for key, item in value.items()}
-    if isinstance(value, list):
-        return [hostile(item, rng, share) for item in value]
-    if isinstance(value, bytes) and len(value) % 8 == 0:
-        return corrupt(np.frombuffer(value), rng, share).tobytes()
-    return value
+def disturbed(query, change):
+    """The query with parameters of the same form, whose numbers have been through `change`."""
+
+    def walk(value):
+        if isinstance(value, float):
+            return float(change(np.array([value]))[0])
+        if isinstance(value, dict):
+            return {key: walk(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [walk(item) for item in value]
+        return change(np.frombuffer(value)).tobytes() if isinstance(value, bytes) else value
+
+    return replace(query, parameters=pack(walk(msgspec.msgpack.decode(query.parameters))))
 
 
 def corrupt(values, rng, share):
@@ -131,7 +135,7 @@ def test_no_neighbouring_cohorts_differ_by_more_than_is_charged(case, seed, othe
     patient = rng.permutation(np.minimum(np.arange(drawn.rows), others))
     larger = Table(columns, drawn.rows, patient if own_rows > 1 else None)
     for query in queries(case):
-        query = replace(query, parameters=pack(hostile(msgspec.msgpack.decode(query.parameters), rng, bad_parameters)))
+        query = disturbed(query, lambda values: corrupt(values, rng, bad_parameters))
         with_, without = (
             sum_before_noise(case, rows, query) for rows in (larger, larger.take(np.flatnonzero(patient < others)))
         )

@@ -7,10 +7,14 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from coxveil_core.analyses.count.options import PrivateCountOptions, RandomizedCountOptions
+from coxveil_core.analyses.count.statistic import ANSWERS, NoParameters
 from coxveil_core.analyses.cox.options import CoxOptions
+from coxveil_core.analyses.query import Query
+from coxveil_core.arrays import pack
 from coxveil_core.crypto.identity import Identity, digest
 from coxveil_core.errors import InputError, RefusalError
-from coxveil_core.privacy.mechanisms import Exact, Gaussian, Laplace, Selection
+from coxveil_core.privacy.mechanisms import Exact, Gaussian, Laplace, RandomizedResponse, Selection
 from coxveil_core.wire import envelope
 from coxveil_core.wire import messages as m
 from coxveil_site.bookings import Bookings
@@ -258,3 +262,24 @@ def test_a_mistake_in_a_policy_is_named(tmp_path, extra, cause):
     (tmp_path / "policy.yaml").write_text(POLICY + extra)
     with pytest.raises(InputError, match=cause):
         load_policy(tmp_path / "policy.yaml")
+
+
+@pytest.mark.parametrize(
+    ("analysis", "options", "promised", "weaker"),
+    [
+        (
+            "randomized-count",
+            RandomizedCountOptions(filters=("x > 1",), local_epsilon=0.1),
+            RandomizedResponse(0.1),
+            RandomizedResponse(0.2),
+        ),
+        ("private-count", PrivateCountOptions(mechanism="laplace"), Laplace(1, 0.1, 2), Gaussian(1.0, 2.0**40)),
+    ],
+)
+def test_a_pure_or_local_epsilon_binds_the_aggregator(stage, analysis, options, promised, weaker):
+    rho = 1.0 if analysis == "private-count" else None
+    job = stage.open_job(rho, options, analysis=analysis, statistics=(ANSWERS.name,))
+    query = Query(ANSWERS.name, pack(NoParameters()), 1, weaker)
+    assert stage.contributions(job, 1, query) == {}
+    assert stage.refusals() == everyone("mechanism")
+    assert len(stage.contributions(job, 1, replace(query, mechanism=promised))) == 3

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from coxveil_core.analyses.responder import Responder
 from coxveil_core.errors import CoxveilError
 from coxveil_core.privacy import zcdp
 from coxveil_core.storage import Database, StorageError
@@ -213,9 +214,9 @@ def rolled_back(tmp_path):
 
 def test_a_restored_ledger_releases_nothing_before_or_after_the_holders_answer(rolled_back):
     stage = rolled_back
-    job = stage.open_job(0.1)
-    assert stage.contributions(job, 1, private_query(), to="a") == {}
-    stage.parties["a"]._witnesses.tick(urgent=True)
+    stage.send("a", stage.sign("hub", stage.reservation(stage.job(0.1).data)))
+    stage.pump(["a"])
+    assert set(stage.drain(kind=m.Held)) == {"a"}
     stage.pump()
     assert stage.refusals() == {"a": "rollback"}
     assert "ledger recover" in stage.parties["a"].trouble
@@ -272,8 +273,30 @@ def test_a_fresh_ledger_in_place_of_a_lost_one_is_caught_and_old_jobs_stay_dead(
 
 def test_a_second_study_cannot_spend_what_only_the_first_one_s_holders_remember(rolled_back):
     second = Stage(identities=rolled_back.identities, ledgers={"a": rolled_back.ledgers["a"]})
-    job = second.open_job(0.1)
-    assert second.contributions(job, 1, private_query(), to="a") == {}
+    second.reserve(second.job(0.1))
+    assert set(second.drain(kind=m.Reserved)) == {"b", "c"}
     rolled_back.tick()
     second.tick()
     assert second.refusals() == {"a": "rollback"}
+
+
+def test_holders_who_opened_nothing_cannot_confirm_a_restored_ledger_that_has_a_job_open(tmp_path):
+    stage = Stage(tmp_path / "live", holders=4)
+    job = stage.open_job(0.1)
+    copy_ledger(stage.folder, tmp_path / "backup")
+    stage.request(job, 1, private_query())
+    stage.pump(["a", "b", "c", "h1", "h2"])
+    stage.inboxes.clear()
+    restore(stage, tmp_path / "backup")
+    stage.request(job, 1, private_query(), to="a")
+    stage.pump(["a", "h3", "h4"])
+    assert stage.totals().queries == 0
+    stage.pump()
+    assert stage.refusals() == {"a": "rollback"}
+
+
+def test_a_round_that_cannot_be_afforded_reads_no_row(monkeypatch):
+    stage = Stage()
+    job = stage.open_job(0.1)
+    monkeypatch.setattr(Responder, "answer", lambda *_: pytest.fail("the rows were read"))
+    assert stage.contributions(job, 1, private_query(rho=0.2)) == {}

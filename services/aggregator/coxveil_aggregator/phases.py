@@ -71,6 +71,7 @@ class KeyPhase(Phase):
     def __init__(self, party: Party, job: Signed[m.Job], scheme: SchemeName) -> None:
         super().__init__(party, job)
         self._scheme = scheme
+        self.needs_selector = False
         self._attestations: dict[bytes, dict[str, bytes]] = defaultdict(dict)
 
     @property
@@ -92,7 +93,9 @@ class KeyPhase(Phase):
 
     def missing(self) -> list[str]:
         agreeing = self._attestations.get(self.key, {})
-        return [] if len(agreeing) >= self.roster.threshold else _without(self.roster.holders, agreeing)
+        if len(agreeing) < self.roster.threshold:
+            return _without(self.roster.holders, agreeing)
+        return _without([self.roster.selector or ""] if self.needs_selector else [], agreeing)
 
 
 class ReservePhase(Phase):
@@ -158,7 +161,7 @@ class RoundPhase(Phase):
         return [] if self._fusion.complete else _without(self.roster.holders, self._fusion.agreeing)
 
     def total(self) -> Floats:
-        return np.array([self._winner], np.float64) if self._selecting else self._fusion.open()
+        return np.array([self._winner] if self._selecting else self._fusion.open(), np.float64)
 
 
 def _without(names: Iterable[str], answered: Iterable[str]) -> list[str]:

@@ -91,6 +91,9 @@ class Run(threading.Thread):
         self._keys = KeyPhase(party, self._job, task.scheme)
         if agreement is None:
             agreement = self._await(ReservePhase(party, self._job, self._await(self._keys))).agreement
+            self._keys.needs_selector = task.plan.selects and agreement.has_selector
+            if self._keys.missing():
+                self._await(self._keys)
             store.start(self._id, agreement)
         rng = np.random.default_rng(store.seed(self._id))
         scope, rho = scope_of(party.study), job.rho or 0.0

@@ -117,6 +117,18 @@ class Bookings:
         rows = self._db.rows("SELECT request, receipt, contribution FROM answers WHERE job = ?", job_id)
         return StoredAnswer(*rows[0]) if rows else None
 
+    def after(self, booking: Booking, charge: Totals) -> tuple[Totals, Totals, float]:
+        """What the data set, the job and its analyst would have spent. Refuses a charge that one cannot afford."""
+        totals, spent = self._ledger.head()[0].totals.plus(charge), booking.spent.plus(charge)
+        analyst_rho = zcdp.add(self._ledger.analyst_rho(booking.analyst), charge.rho)
+        if charge.unprotected:
+            self._require_unprotected_left()
+        elif spent.rho > booking.rho:
+            raise RefusalError("budget", "The round would spend more than the job reserved.")
+        elif totals.rho > self._policy.budget.rho or analyst_rho > self._policy.analyst_rho:
+            raise RefusalError("budget", "The round would spend more than its policy now allows.")
+        return totals, spent, analyst_rho
+
     def charge(
         self,
         booking: Booking,
@@ -131,14 +143,7 @@ class Bookings:
         with self._db.transaction():
             if self.find(booking.id) != booking or self._ledger.strays():
                 raise RefusalError("replay", "The job or the ledger changed while this round was computed.")
-            totals, spent = self._ledger.head()[0].totals.plus(charge), booking.spent.plus(charge)
-            analyst_rho = zcdp.add(self._ledger.analyst_rho(booking.analyst), charge.rho)
-            if charge.unprotected:
-                self._require_unprotected_left()
-            elif spent.rho > booking.rho:
-                raise RefusalError("budget", "The round would spend more than the job reserved.")
-            elif totals.rho > self._policy.budget.rho or analyst_rho > self._policy.analyst_rho:
-                raise RefusalError("budget", "The round would spend more than its policy now allows.")
+            totals, spent, analyst_rho = self.after(booking, charge)
             answer = wrap(self._ledger.append(describe(spent, analyst_rho), totals, self._policy.budget))
             self._ledger.raise_analyst_rho(booking.analyst, analyst_rho)
             self._db.run("UPDATE jobs SET spent = ? WHERE id = ?", pack(spent), booking.id)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from coxveil_core import limits
 from coxveil_core.analyses.responder import Responder
 from coxveil_core.crypto import sharing
 from coxveil_core.crypto.identity import Identity, digest
@@ -48,7 +49,7 @@ class Site(Party):
         self._witnesses = Witnesses(self, ledger)
         self._masks = Masks(identity, self.roster)
         self._prepared: dict[str, _Prepared] = {}
-        self._deferred: dict[str, Signed[m.Request]] = {}
+        self._deferred: dict[str, bytes] = {}
         self._handlers |= {
             m.Reserve: self._on_reserve,
             m.Request: self._on_request,
@@ -86,10 +87,20 @@ class Site(Party):
 
     def _resume(self) -> None:
         while self._deferred and not self._ledger.unconfirmed:
-            self._on_request(self._deferred.popitem()[1])
+            self.handle(self._deferred.popitem()[1])
+
+    def _defer(self, job_id: str, signed: Signed[m.Message]) -> None:
+        """Put a message aside until the ledger is confirmed. The aggregator repeats any that find no room."""
+        if len(self._deferred) < limits.OPEN_JOBS:
+            self._deferred[job_id] = signed.data
+        self._witnesses.tick(urgent=True)
+        self.send(self.roster.aggregator, m.Held(job_id, self.trouble))
 
     def _on_reserve(self, signed: Signed[m.Reserve]) -> None:
         job = envelope.verify(signed.message.job, self.study, m.Job)
+        if self._ledger.unconfirmed:  # or the other sites would pay for a round that this one cannot answer
+            self._defer(job.message.id, signed)
+            return
         try:
             reply = self._reserve(job, signed.message)
         except RefusalError as refusal:
@@ -156,9 +167,7 @@ class Site(Party):
             if request.round < booking.spent.queries:
                 return  # a late copy of a round that is over
             if self._ledger.unconfirmed:
-                self._deferred[request.job_id] = signed
-                self._witnesses.tick(urgent=True)
-                self.send(self.roster.aggregator, m.Held(request.job_id, self.trouble))
+                self._defer(request.job_id, signed)
                 return
             answer = self._answer(booking, request)
         except RefusalError as refusal:
@@ -180,6 +189,7 @@ class Site(Party):
             return stored
         prepared = self._vetted(booking, request, terms)
         charge = self._price(terms.mechanism)
+        self._bookings.after(booking, charge)  # before any row is read, or a refused round could be timed for free
         values = prepared.responder.answer(request.query, SecureNoise())
         shape = terms.shape
         mask = self._masks.for_request(terms.digest, shape.width, shape.slots) if shape.scheme == "bfv" else None
@@ -224,8 +234,8 @@ class Site(Party):
             raise RefusalError("round", f"Round {request.round} is out of turn, or past the job's {job.rounds}.")
         if request.query.statistic not in job.statistics:
             raise RefusalError("statistic", f"The job does not list the statistic {request.query.statistic!r}.")
-        if terms.shape.scheme != task.scheme:
-            raise RefusalError("mechanism", "The round uses another encryption scheme than its job.")
+        if terms.shape.scheme != task.scheme or not task.plan.accepts(terms.mechanism):
+            raise RefusalError("mechanism", "The round uses another mechanism, or less noise, than its job names.")
         require_sound(terms, self.roster)
         if isinstance(terms.mechanism, Selection) and not (
             task.plan.selects and terms.recipient in self.policy.selectors

@@ -22,6 +22,7 @@ class Replay:
     entries: dict[int, tuple[Entry, str]] = field(default_factory=dict)
     recovered: list[Entry] = field(default_factory=list)
     """The receipts on which recoveries rest."""
+    _recoveries: list[Entry] = field(default_factory=list)
     _jobs: dict[str, Totals] = field(default_factory=lambda: defaultdict(Totals))
 
     def read(self, lines: list[str]) -> None:
@@ -55,6 +56,10 @@ class Replay:
         """Whether an entry that the ledger lacks lies in a stretch that a recovery made good."""
         return any(sequence <= receipt.sequence for receipt in self.recovered)
 
+    def accounts_for(self, receipt: Entry) -> bool:
+        """Whether a recovery after a lost entry took all of its spending on."""
+        return any(one.sequence > receipt.sequence and one.totals.covers(receipt.totals) for one in self._recoveries)
+
     def _release(self, entry: Entry, release: Release) -> None:
         charge = Totals.of_release(release.mechanism, release.honest_sites)
         if charge != release.charge or release.honest_sites > release.sites or not math.isfinite(charge.rho):
@@ -75,6 +80,7 @@ class Replay:
         if not all(entry.totals.covers(totals) for totals in (self.totals, *(one.totals for one, _ in receipts))):
             self.faults.append(f"the recovery in entry {entry.sequence} lowers the spending")
         self.totals = self.totals.at_least(entry.totals)
+        self._recoveries.append(entry)
         self.recovered += [receipt for receipt, _ in receipts]
         self.notes.append(f"entry {entry.sequence} is a recovery: totals before it rest on the site's signed receipts")
         return {(receipt.sequence + 1, digest) for receipt, digest in receipts}

@@ -130,8 +130,11 @@ class _Auditor:
         """This also covers contributions to rounds that were never opened."""
         site = read_record(line, Entry, None)[0].site
         if site in self._ledgers:
-            entry, digest = read_record(line, Entry, self._ledgers[site].card)
-            self._held(holder, site, entry.sequence, digest, entry.time)
+            ledger = self._ledgers[site]
+            entry, digest = read_record(line, Entry, ledger.card)
+            lost = self._held(holder, site, entry.sequence, digest, entry.time) is None
+            if lost and ledger.covers(entry.sequence) and not ledger.accounts_for(entry):
+                self._faults.append(f"The ledger of {site} was recovered to less than receipts that {holder} holds")
 
     def _held(self, holder: str, site: str, sequence: int, digest: str, when: float) -> Entry | None:
         """The ledger's entry for a receipt that a key holder saw."""

@@ -77,5 +77,5 @@ def recover(home: "Home", exports: tuple[Path, ...], offline: bool) -> None:
 
     was_behind, standing = recover_ledger(home, policy_of(home), exports, offline=offline)
     epsilon = "no guarantee" if standing.unprotected_releases else f"ε = {standing.epsilon_spent:.4g} spent"
-    verdict = "Recovered" if was_behind else "The ledger already held every receipt"
+    verdict = "Recovered" if was_behind else "No receipt seen so far is missing from the ledger"
     click.echo(f"{verdict}: {standing.queries:,} queries, {epsilon}.")

@@ -34,11 +34,6 @@ class Selection(Result):
         """The cut-point or the quantile."""
         return self.values.value
 
-    @property
-    def privacy_statement(self) -> str:
-        trust = " It does not hold against the study's selector, who saw the summed scores without noise."
-        return super().privacy_statement + (trust if self.values.mechanism == "exponential" else "")
-
     def table(self) -> Listing:
         return Listing("", [Field(key) for key in _KEYS], [[getattr(self.values, key) for key in _KEYS]])
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from coxveil_core.arrays import Floats
+from coxveil_core.privacy.mechanisms import Mechanism
 from coxveil_core.study.dictionary import Dictionary
 from coxveil_core.study.table import Census, Table
 
@@ -40,6 +41,8 @@ class Plan:
     """Whether it would use the study's selector."""
     approximate: bool = False
     """Whether it runs on CKKS."""
+    accepts: Callable[[Mechanism], bool] = lambda _mechanism: True
+    """Binds the aggregator to noise that the options promise beyond the job's ρ, such as a pure or a local ε."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,9 @@ class Statistic(Generic[Data, Parameters]):
     """A site's half of an analysis. `parameters` is a msgspec struct, chosen by an aggregator that nobody trusts.
 
     `compute` returns the site's vector. With `per_patient` it returns a matrix, with at most one row for each
-    patient, and each row must depend on that patient and the parameters alone. Such a statistic runs on blocks of
-    patients, and first on an empty block, where it must return shape (0, length).
+    patient, and each row must depend on that patient and the parameters alone, to the last bit: a hostile
+    threshold can turn a rounding difference into a whole vector, so BLAS may not sum over a row. Such a statistic
+    runs on blocks of patients, and first on an empty block, where it must return shape (0, length).
     """
 
     name: str

@@ -31,6 +31,8 @@ class SiteReceipt(Struct, frozen=True):
     epsilon_budget: float
     delta: float
     signed: str
+    mechanism: str = ""
+    """The kind of noise in that entry, such as "gaussian" or "selection"."""
 
 
 class Outcome(Struct, frozen=True, kw_only=True):

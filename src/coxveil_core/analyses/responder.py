@@ -18,6 +18,7 @@ from coxveil_core.privacy.release import Placement, randomize, release
 from coxveil_core.study.table import Census, Table
 
 BLOCK_PATIENTS = 4096
+_BLOCK_VALUES = 2**23
 _UNPREPARED = object()
 
 
@@ -67,9 +68,9 @@ class Responder:
     def _surviving(
         self, statistic: Statistic[Any, Any], parameters: object, length: int, block: Table, data: object
     ) -> Iterator[Floats]:
-        """A patient on whom the statistic fails counts as zero, and takes no other patient along."""
+        """Halves a block that is too large or fails, so a failing patient counts as zero and takes nobody along."""
         vectors = None
-        if data is not _UNPREPARED:
+        if data is not _UNPREPARED and block.patients * length <= _BLOCK_VALUES:
             with suppress(RefusalError):
                 vectors = self._checked(statistic, data, parameters, length)
         if vectors is not None and len(vectors) <= block.patients:

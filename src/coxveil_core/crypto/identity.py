@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from coxveil_core.errors import RefusalError
+from coxveil_core.errors import InputError, RefusalError
 from coxveil_core.study.study import Card, Role
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
@@ -54,7 +54,10 @@ class Identity:
             raise RefusalError("seal", f"A sealed message is damaged or was not meant for {self.name}.") from error
 
     def shared_secret(self, other: Card) -> bytes:
-        return self._masking.exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(other.masking_key)))
+        try:
+            return self._masking.exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(other.masking_key)))
+        except ValueError as error:
+            raise InputError(f"The masking key of {other.name} is not valid. It must enrol a new identity.") from error
 
     def _derive(self, use: bytes) -> bytes:
         return HKDF(SHA256(), 32, salt=None, info=b"coxveil/1/identity/" + use).derive(self.seed)

@@ -11,11 +11,12 @@ from coxveil_core.study.study import Roster
 
 class Masks:
     def __init__(self, identity: Identity, roster: Roster) -> None:
-        self._pairs = [
-            (1 if identity.name < other else -1, identity.shared_secret(roster.cards[other]))
-            for other in roster.sites
-            if other != identity.name
-        ]
+        self._pairs: list[tuple[int, bytes]] = []
+        for other in set(roster.sites) - {identity.name}:
+            # Without the names, a site that enrolled with another's public key could cancel a third site's mask.
+            names = (name.encode() for name in sorted((identity.name, other)))
+            secret = digest("pair", identity.shared_secret(roster.cards[other]), *names)
+            self._pairs.append((1 if identity.name < other else -1, secret))
 
     def for_request(self, request: bytes, width: int, slots: int) -> Ints:
         """A row for each prime."""

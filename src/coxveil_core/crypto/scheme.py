@@ -62,7 +62,7 @@ class Shape:
         pieces = [lane.partials(total[2 * at : 2 * at + 2], sub_keys) for at, (lane, _, _) in enumerate(self._pieces())]
         return {index: b"".join(piece[index] for piece in pieces) for index in sub_keys}
 
-    def fuse(self, partials: Iterable[bytes], sites: int) -> Floats:
+    def fuse(self, partials: Iterable[bytes], sites: int) -> Floats | Ints:
         """Open a sum of `sites` contributions, given one partial decryption under every sub-key."""
         summed = self.ring.sum(self.ring.read(partial, self.ciphertexts) for partial in partials)
         rows = np.empty((self.width, self.slots))

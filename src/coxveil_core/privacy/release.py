@@ -62,8 +62,12 @@ def bounded_sum(blocks: Iterable[Floats], mechanism: Protected, length: int) -> 
 
 
 def choose(scores: Ints, mechanism: Selection, noise: Noise) -> int:
-    """The exponential mechanism: an index with probability proportional to exp(ε·score/2Δ)."""
-    return noise.softmax(scores, _scale(2 * GRID_STEPS, mechanism.epsilon))
+    """The exponential mechanism: an index with probability proportional to exp(ε·score/2Δ).
+
+    Honest scores are never negative. But a key holder can add a constant to its partial decryption, so that a sum
+    wraps round its modulus just when it passes a threshold. The absolute value has no jump there.
+    """
+    return noise.softmax(np.abs(scores), _scale(2 * GRID_STEPS, mechanism.epsilon))
 
 
 def randomize(blocks: Iterable[Floats], mechanism: RandomizedResponse, length: int, noise: Noise) -> Ints:
@@ -79,7 +83,8 @@ def randomize(blocks: Iterable[Floats], mechanism: RandomizedResponse, length: i
 
 def _on_grid(vectors: Floats, mechanism: Protected) -> Ints:
     """Casting to integers truncates toward zero, which can only shorten a vector."""
-    norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    # Summed along contiguous rows, so that not even a norm's last bit depends on the other rows.
+    norms = np.sqrt(np.square(vectors, order="C").sum(axis=1))
     finite = np.isfinite(norms)
     if not finite.all():
         vectors, norms = vectors[finite], norms[finite]

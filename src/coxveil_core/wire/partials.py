@@ -6,7 +6,7 @@ from collections import defaultdict
 import msgspec
 
 from coxveil_core import limits
-from coxveil_core.arrays import Floats, pack, unpack
+from coxveil_core.arrays import Floats, Ints, pack, unpack
 from coxveil_core.crypto import sharing
 from coxveil_core.crypto.identity import Identity, digest, seal
 from coxveil_core.errors import RefusalError
@@ -67,7 +67,7 @@ class Fusion:
     def complete(self) -> bool:
         return len(self.agreeing) >= self._roster.threshold
 
-    def open(self) -> Floats:
+    def open(self) -> Floats | Ints:
         """Any t holders have every sub-key between them."""
         one_each = {index: partial for partials in self.agreeing.values() for index, partial in partials.items()}
         return self.terms.shape.fuse(one_each.values(), len(self._roster.sites))

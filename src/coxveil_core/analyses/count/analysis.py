@@ -27,6 +27,7 @@ from coxveil_core.analyses.sums import Sums
 from coxveil_core.arrays import Floats
 from coxveil_core.errors import InputError
 from coxveil_core.privacy import accountants, zcdp
+from coxveil_core.privacy.mechanisms import Laplace, Mechanism, RandomizedResponse
 
 _LEAST_EPSILON = 1e-6
 
@@ -42,7 +43,15 @@ def _plan(scope: Scope, options: CountOptions) -> Plan:
             raise InputError("Randomized response needs a question. Give a filter, or columns to count by.")
         if _answer_epsilon(options, batch) < _LEAST_EPSILON:
             raise InputError(f"That leaves each answer an ε below {_LEAST_EPSILON:g}. Raise ε, or ask for less.")
-    return Plan(batch.columns, rounds=1)
+    return Plan(batch.columns, rounds=1, accepts=lambda mechanism: _as_promised(mechanism, options, batch))
+
+
+def _as_promised(mechanism: Mechanism, options: CountOptions, batch: Batch) -> bool:
+    if isinstance(options, RandomizedCountOptions):
+        return isinstance(mechanism, RandomizedResponse) and mechanism.epsilon <= _answer_epsilon(options, batch)
+    if isinstance(options, PrivateCountOptions) and options.mechanism == "laplace":
+        return isinstance(mechanism, Laplace)
+    return True
 
 
 def _exact(sums: Sums, options: CountOptions) -> Counts:
