@@ -94,7 +94,9 @@ def _draw(column: Column, prevalence: float | None, patients: int, rng: np.rando
 def _linear_predictor(model: Model, columns: Mapping[str, Floats], scenario: Scenario) -> Floats:
     # Row numbers stand in for the times, to show which rows the design leaves out.
     design = model.design(
-        Table({**columns, model.response.stop: np.arange(1.0, scenario.patients + 1)}, scenario.patients)
+        Table(
+            {**columns, model.response.stop: np.arange(1, scenario.patients + 1, dtype=np.float64)}, scenario.patients
+        )
     )
     values = design.x @ np.array([scenario.effects.get(term, 0.0) for term in model.terms])
     if design.offset is not None:

@@ -152,16 +152,16 @@ def test_every_cohort_gives_finite_numbers(case, epsilon):
 
 
 def test_a_hundred_sites_still_give_the_fit_and_say_when_baselines_are_shared():
-    tables = cohort(3000, sites=100)
-    assert np.abs(gaps(tables, 2)[0]).max() < 2
-    assert "drawn together" in fit(tables, 2).warnings[0]
+    result = fit(cohort(3000, sites=100), 2)
+    assert all(abs(each.estimate - EFFECTS.get(each.term, 0)) < 3 * each.se for each in result.coefficients)
+    assert result.coefficients[0].p < 1e-10
+    assert "drawn together" in result.warnings[0]
 
 
 def test_a_large_cohort_stops_early():
-    rehearsal = Rehearsal(PRIVATE_COX, CoxOptions(FORMULA), COLUMNS, cohort(20_000))
-    result, sums = rehearsal.run(rho=20.0, seed=1)
-    assert sums.rounds <= 9
-    assert all(abs(each.estimate - EFFECTS.get(each.term, 0)) < 3 * each.se for each in result.coefficients)
+    tables = cohort(20_000)
+    assert Rehearsal(PRIVATE_COX, CoxOptions(FORMULA), COLUMNS, tables).run(rho=20.0, seed=1)[1].rounds <= 9
+    assert_near_exact(tables, 50)
 
 
 @pytest.mark.parametrize(

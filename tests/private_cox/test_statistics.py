@@ -75,6 +75,8 @@ def test_unsorted_edges_and_misshapen_parameters_are_refused_before_any_row_is_r
         SURVEY.compute(nobody, SurveyAt(np.zeros(TERMS), np.ones(TERMS), 3.0, CUTS[::-1], np.ones(6)))
     with pytest.raises(ValueError, match="in order"):
         SCORE.compute(nobody, ScoreAt(frame(), replace(HAZARD, clock=HAZARD.clock[:, ::-1])))
+    with pytest.raises(ValueError, match="few"):
+        Frame(frame().axes, np.arange(9000.0), 2, 2, False, frame().centres, np.zeros((8999, TERMS)), frame().bounds)
     with pytest.raises(ValueError, match="shape"):
         SCORE.compute(nobody, ScoreAt(frame(), replace(HAZARD, log_rates=np.zeros(5))))
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -13,10 +12,12 @@ from coxveil.api.base import Analyses
 from coxveil.api.local import HonestSites, PathLike, count_honest
 from coxveil.results.rehearsal import Rehearsed, RehearsedFit
 from coxveil.simulate import Scenario, simulate
+from coxveil_core.analyses.cox.analysis import COX
 from coxveil_core.analyses.cox.options import CoxOptions, Ties
 from coxveil_core.analyses.cox.result import CoxResult
 from coxveil_core.analyses.outcome import Privacy
-from coxveil_core.analyses.registry import find
+from coxveil_core.analyses.private_cox.analysis import PRIVATE_COX
+from coxveil_core.analyses.private_cox.result import PrivateCoxResult
 from coxveil_core.analyses.rehearsal import Rehearsal
 from coxveil_core.errors import AnalysisError, InputError
 from coxveil_core.privacy import zcdp
@@ -130,9 +131,9 @@ class _Runs:
 
     def _prepared(
         self, study: Study, cohorts: Iterable[Tables], reuse: bool
-    ) -> Iterator[tuple[Rehearsal[CoxOptions, Any], Tables, CoxResult | None]]:
+    ) -> Iterator[tuple[Rehearsal[CoxOptions, PrivateCoxResult], Tables, CoxResult | None]]:
         for tables in cohorts:
-            rehearsal = Rehearsal(find("private-cox"), self.options, study.columns, tables)
+            rehearsal = Rehearsal(PRIVATE_COX, self.options, study.columns, tables)
             yield from [(rehearsal, tables, self._exact(study, tables))] * (self.repeat if reuse else 1)
 
     def _exact(self, study: Study, tables: Tables) -> CoxResult | None:
@@ -141,9 +142,8 @@ class _Runs:
             parts = list(tables.values())
             columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
             tables = {"all": Table(columns, sum(part.rows for part in parts))}
+        options = structs.replace(self.options, pooled=False)
         try:
-            exact: CoxResult
-            exact, _ = Rehearsal(find("cox"), structs.replace(self.options, pooled=False), study.columns, tables).run()
+            return Rehearsal(COX, options, study.columns, tables).run()[0]
         except AnalysisError:
             return None
-        return exact

@@ -108,7 +108,9 @@ def whitened(known: Curvature, rare: Bools, tails: Floats, widest: float) -> Cur
     axes = structs.replace(frame.axes, whitening=frame.axes.whitening @ turn)
     frame = structs.replace(frame, axes=axes, centres=frame.centres @ turn, drift=frame.drift @ turn)
     # A tail that regains its weight adds information that has not been seen.
-    return replace(known, frame=frame, shape=known.shape.turned(turn).loosened(0.6 * (for_tails > 2 * own), 0))
+    return replace(
+        known, frame=frame, shape=known.shape.turned(turn).loosened(np.where(for_tails > 2 * own, 0.6, 0.0), 0)
+    )
 
 
 def measure_curvature(sums: Sums, known: Curvature, hazard: Hazard, rho: float) -> Curvature:
@@ -175,7 +177,8 @@ def _events(known: Curvature, by_interval: Floats, interval_sd: float, by_period
 
     def correction(guess: Floats, relative_sd: float, observed: Floats, sd: float) -> Floats:
         mean, error = towards(guess, relative_sd * guess, observed, sd)
-        return np.maximum(mean, np.maximum(0.7 * error, 1e-3)) / guess
+        factor: Floats = np.maximum(mean, np.maximum(0.7 * error, 1e-3)) / guess
+        return factor
 
     precisions = np.array([1 / (by_interval.size * interval_sd**2), 1 / (by_period.size * period_sd**2)])
     total = np.array(np.average([by_interval.sum(), by_period.sum()], weights=precisions))

@@ -103,7 +103,7 @@ def _prior(known: Curvature, rare: Bools) -> Prior:
 
 
 def _summary(estimate: Estimate, known: Curvature, found: Survey, signal: Signal, rare: Bools) -> Fit:
-    sampling = np.linalg.inv(known.cautious_information(estimate.point.beta))
+    sampling = np.linalg.inv(known.cautious_information(estimate.point.beta)).astype(np.float64)
     noise, prior = estimate.score_variance * sampling @ sampling, _prior(known, rare)
     to_terms = known.frame.axes.to_terms
     return Fit(

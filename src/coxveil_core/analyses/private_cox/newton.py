@@ -169,9 +169,10 @@ def _clock(cuts: Floats, log_rates: Floats) -> Floats:
 
 def occupied_widths(cuts: Floats) -> Floats:
     """The intervals' widths, allowing that the horizon may lie far beyond the last patient."""
-    widths = np.diff(cuts)
+    widths: Floats = np.diff(cuts)
     widths[-1] = min(widths[-1], 3 * widths[-2])
-    return np.maximum(widths, 1e-100)
+    widths[widths <= 0] = 1e-100
+    return widths
 
 
 def _lift(frame: Frame, beta: Floats) -> Floats:

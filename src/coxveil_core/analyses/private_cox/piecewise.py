@@ -10,7 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct
 
-from coxveil_core.analyses.private_cox.rows import Rows, exact_product, require_shapes, require_sorted, squared_norms
+from coxveil_core import limits
+from coxveil_core.analyses.private_cox.rows import (
+    WIDEST,
+    Rows,
+    exact_product,
+    require_edges,
+    require_shapes,
+    squared_norms,
+)
 from coxveil_core.arrays import Floats, Ints
 
 
@@ -71,9 +79,13 @@ class Frame(Struct, frozen=True):
     bounds: Bounds
 
     def __post_init__(self) -> None:
-        require_sorted(self.cuts)
-        if not 1 <= self.periods <= self.intervals:
-            raise ValueError("the periods do not fit the intervals")
+        require_edges(self.cuts)
+        if self.centres.ndim != 2:
+            raise ValueError("the centres are not a table")
+        if not 1 <= self.periods <= self.intervals or not 1 <= self.strata <= len(self.centres):
+            raise ValueError("the periods or strata do not fit the cells")
+        if self.strata * max(self.periods, self.centres.shape[-1]) > limits.PATIENT_SLOTS:
+            raise ValueError("the cells do not fit a patient's vector")
 
     @property
     def intervals(self) -> int:
@@ -103,8 +115,8 @@ class Hazard(Struct, frozen=True):
         start, stop = rows.start, rows.stop
         if self.clock is not None:
             knots, readings = self.clock
-            require_sorted(knots)
-            require_sorted(readings)
+            require_edges(knots, 8 * WIDEST)
+            require_edges(readings, 8 * WIDEST)
             start, stop, cuts = (np.interp(times, knots, readings) for times in (start, stop, cuts))
         exposure = np.minimum(stop, cuts[1:, None])  # by interval first, which keeps numpy's inner loops long
         exposure -= np.maximum(start, cuts[:-1, None])

@@ -7,6 +7,8 @@ import numpy as np
 from coxveil_core.arrays import Floats, Ints
 from coxveil_core.study.model import Design
 
+WIDEST = 256
+"""The most entries that are ever added along a row. Past 8,192, numpy's order depends on the number of rows."""
 _WHOLE_BITS, _FRACTION_BITS = 10, 16
 
 
@@ -65,7 +67,8 @@ class Rows:
 
     def patient_total(self, values: Floats) -> Floats:
         """For each row, the sum over all the same patient's rows."""
-        return self.per_patient(values)[np.cumsum(self.rank == 0) - 1]
+        totals: Floats = self.per_patient(values)[np.cumsum(self.rank == 0) - 1]
+        return totals
 
 
 def exact_product(rows: Floats, matrix: Floats) -> Floats:
@@ -84,10 +87,10 @@ def exact_product(rows: Floats, matrix: Floats) -> Floats:
     return product
 
 
-def require_sorted(edges: Floats) -> None:
+def require_edges(edges: Floats, most: int = WIDEST) -> None:
     """numpy starts each search from the last one's result, so unsorted edges would let one row steer the next."""
-    if edges.ndim != 1 or not np.isfinite(edges).all() or (np.diff(edges) < 0).any():
-        raise ValueError("the edges are not finite and in order")
+    if edges.ndim != 1 or not 2 <= len(edges) <= most or not np.isfinite(edges).all() or (np.diff(edges) < 0).any():
+        raise ValueError("the edges are not few, finite and in order")
 
 
 def require_shapes(*expected: tuple[Floats, tuple[int, ...]]) -> None:

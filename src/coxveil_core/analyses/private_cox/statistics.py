@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from coxveil_core.analyses.analysis import Statistic
 from coxveil_core.analyses.private_cox.piecewise import Axes, Frame, Hazard, follow
-from coxveil_core.analyses.private_cox.rows import Rows, exact_product, require_shapes, require_sorted, squared_norms
+from coxveil_core.analyses.private_cox.rows import Rows, exact_product, require_edges, require_shapes, squared_norms
 from coxveil_core.arrays import Floats, Ints
 
 MOST_RECURRENCES = 3
@@ -49,7 +49,7 @@ class ScoreAt(Struct, frozen=True):
 def _survey(rows: Rows, at: SurveyAt) -> Floats:
     values = np.column_stack([rows.x, rows.offset]) if len(at.origin) > rows.x.shape[1] else rows.x
     require_shapes((at.origin, values.shape[1:]), (at.scale, values.shape[1:]), (at.gains, (6,)))
-    require_sorted(at.cuts)
+    require_edges(at.cuts)
     deviations = values - at.origin
     deviations /= at.scale
     np.clip(deviations, -at.radius, at.radius, out=deviations)
@@ -80,7 +80,7 @@ def _spread(rows: Rows, at: SpreadAt) -> Floats:
 
 def _moments(rows: Rows, at: MomentsAt) -> Floats:
     """Moments among weighted events. At the fitted hazard, their covariance estimates the score's derivative."""
-    require_shapes((at.knots, (at.frame.intervals, at.knots.shape[1])), (at.gains, (5,)))
+    require_shapes((at.knots, (at.frame.intervals, min(at.knots.shape[1], at.frame.intervals))), (at.gains, (5,)))
     rows = rows.take(np.flatnonzero(rows.patient_total(rows.event)))
     frame, seen, gains = at.frame, follow(rows, at.frame, at.hazard), at.gains
     weights, deviations = seen.observed, seen.centred - frame.drift[seen.interval]
@@ -123,7 +123,8 @@ def symmetric(products: Floats, terms: int) -> Floats:
     """The matrix behind a sum of `_products`."""
     upper = np.zeros((terms, terms))
     upper[np.triu_indices(terms)] = products
-    return (upper + upper.T) / np.where(np.eye(terms), 2, math.sqrt(2))
+    matrix: Floats = (upper + upper.T) / np.where(np.eye(terms), 2, math.sqrt(2))
+    return matrix
 
 
 def _products(values: Floats, weights: Floats, out: Floats) -> None:

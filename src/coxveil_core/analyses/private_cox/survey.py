@@ -25,7 +25,8 @@ _OFFSET_RANGE = (-6.0, 6.0)
 def quantiles(intervals: int) -> Floats:
     """Where to cut the event times: more finely at both ends, where hazards and risk sets change fastest."""
     even = np.linspace(0, 1, intervals + 1)
-    return (even + np.sin(even * np.pi / 2) ** 2) / 2
+    shares: Floats = (even + np.sin(even * np.pi / 2) ** 2) / 2
+    return shares
 
 
 def midpoints(intervals: int) -> Floats:
