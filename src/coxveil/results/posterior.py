@@ -126,7 +126,7 @@ class Posterior(Result):
         elif options.baseline == "constant":
             model = "a proportional-hazards model with a constant baseline hazard common to all sites"
         else:
-            model = "a proportional-hazards model with a piecewise-constant baseline hazard at each site"
+            model = "a proportional-hazards model with a baseline rate for each site and interval of time"
         named = [f"N({mean:g}, {sd:g}²) for {term}" for term, (mean, sd) in options.priors.items()]
         others = [f"N(0, {options.prior_sd:g}²){' otherwise' if named else ''}"] * (len(named) < len(self.coefficients))
         return (

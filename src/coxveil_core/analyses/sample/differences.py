@@ -35,12 +35,19 @@ class Anchor(Struct, frozen=True):
         return self.longest_score * math.hypot(1, REMAINDERS, FLAG)
 
 
+class Change(Struct, frozen=True):
+    """Hazards less the anchor's. Both arrays have a first axis for the chains."""
+
+    beta: Floats
+    log_rates: Floats
+
+
 class Moves(Struct, frozen=True):
-    """Each chain's current and proposed hazard, less the anchor's. `gain` multiplies the remainders."""
+    """`gain` multiplies the remainders."""
 
     anchor: Anchor
-    current: Hazard
-    proposed: Hazard
+    current: Change
+    proposed: Change
     gain: float
 
 
@@ -102,7 +109,7 @@ def _remainders(rows: Rows, seen: FollowUp, moves: Moves) -> Floats:
 
 def _bounded(rows: Rows, anchor: Anchor, seen: FollowUp) -> Bools:
     """Which patients were down-weighted or censored early."""
-    bounds = structs.replace(anchor.frame.bounds, reach=_UNBOUNDED, leverage=_UNBOUNDED, events=_UNBOUNDED)
+    bounds = structs.replace(anchor.frame.bounds, reach=_UNBOUNDED, events=_UNBOUNDED)
     whole = follow(rows, structs.replace(anchor.frame, bounds=bounds), anchor.hazard)
     changed = (seen.observed != whole.observed) | (seen.expected != whole.expected).any(axis=1)
     return rows.per_patient(changed.astype(np.float64)) > 0

@@ -45,7 +45,7 @@ class SampleOptions(_Options, frozen=True, kw_only=True):
 
 class PrivateSampleOptions(_Options, frozen=True, kw_only=True):
     baseline: Baseline = "piecewise"
-    """Piecewise constant at each site, or one constant for all sites. Either way, each stratum has its own."""
+    """A rate for each site and interval, or one for all. Either way, each stratum has its own."""
     chains: int = 40
     steps: int | None = None
     """The budget is divided among them. By default, as many as use it well."""

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from coxveil_core.analyses.private_cox.fit import Fit
 from coxveil_core.analyses.private_cox.piecewise import Hazard
-from coxveil_core.analyses.sample.differences import CELL_SCORE, Anchor
+from coxveil_core.analyses.sample.differences import CELL_SCORE, Anchor, Change
 from coxveil_core.analyses.sample.options import Prior
 from coxveil_core.analyses.sums import NoisySum, Sums
 from coxveil_core.arrays import Floats
@@ -52,10 +52,10 @@ class Start:
     def levels(self, points: Floats) -> Floats:
         return points[:, self.terms :].reshape(-1, *self.cell_sd.shape) * self.cell_sd
 
-    def change(self, points: Floats) -> Hazard:
+    def change(self, points: Floats) -> Change:
         """Each point's hazard, less the anchor's. A level is taken at its cell's centre, where no slope moves it."""
         beta = points[:, : self.terms] @ self.root.T
-        return Hazard(beta, self.levels(points) - (beta @ self.anchor.frame.drift.T)[:, None])
+        return Change(beta, self.levels(points) - (beta @ self.anchor.frame.drift.T)[:, None])
 
     def log_prior(self, points: Floats, prior: Prior) -> Floats:
         baseline = (self.levels(points) ** 2).sum(axis=(1, 2)) / (2 * BASELINE_PRIOR_SD**2)
@@ -111,7 +111,7 @@ def refined(sums: Sums, start: Start, prior: Prior, budgets: Iterable[float]) ->
 def _moved(start: Start, point: Floats) -> Start:
     """A long step adds to the error, because the curvature behind it is only roughly known."""
     hazard, change = start.anchor.hazard, start.change(point[None])
-    moved = Hazard(hazard.beta + change.beta[0], hazard.log_rates + change.log_rates[0])
+    moved = structs.replace(hazard, beta=hazard.beta + change.beta[0], log_rates=hazard.log_rates + change.log_rates[0])
     error = start.error + (_CURVATURE_ERROR * point) ** 2
     return replace(start, anchor=Anchor(start.anchor.frame, moved), error=error)
 
