@@ -24,6 +24,13 @@ def test_a_saved_result_of_every_analysis_opens_and_makes_a_report(analysis, tmp
     assert stored["receipts"][0]["signed"] in (tmp_path / "report.html").read_text("utf-8")
 
 
+def test_a_saved_selection_still_names_its_selector(tmp_path):
+    coxveil.load(FOLDER / "select.json").report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.count("against the study&#39;s selector") == 2  # in the methods, and in the privacy statement
+    assert "their noise secret" not in page
+
+
 def test_a_saved_fit_keeps_its_meaning():
     fit = coxveil.load(FOLDER / "cox.json")
     stored = json.loads((FOLDER / "cox.json").read_text("utf-8"))["result"]

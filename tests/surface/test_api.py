@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from lifelines import CoxPHFitter
+from matplotlib import pyplot
 from matplotlib.figure import Figure
 from msgspec.structs import replace
 
@@ -86,7 +87,8 @@ def test_a_dataframe_of_profiles_is_predicted_at_given_times(lymphoma):
 
 
 def test_the_forest_plot_marks_each_hazard_ratio(full_fit):
-    axes = full_fit.plot(Figure().add_subplot())
+    axes = full_fit.plot()
+    pyplot.close(axes.figure)
     marks = [line.get_xdata()[0] for line in axes.lines if line.get_marker() == "s"]
     assert marks == pytest.approx(full_fit.summary["hazard_ratio"].tolist())
     assert [label.get_text() for label in axes.get_yticklabels()] == list(full_fit.summary.index)

@@ -37,12 +37,18 @@ def hostile():
         return fit, federation.km("Surv(time, status) ~ `=1+1`")
 
 
+@pytest.fixture(scope="module")
+def report(hostile, tmp_path_factory):
+    path = tmp_path_factory.mktemp("report") / "report.html"
+    hostile[0].report(path, hostile[1])
+    return path
+
+
 @pytest.mark.browser
-def test_the_report_shows_everything_in_chromium_and_names_stay_text(hostile, tmp_path):
+def test_the_report_shows_everything_in_chromium_and_names_stay_text(hostile, report):
     fit, curves = hostile
-    fit.report(tmp_path / "report.html", curves)
     shown = evaluate(
-        tmp_path / "report.html",
+        report,
         """{
             title: page.title,
             text: page.body.innerText,
@@ -66,9 +72,8 @@ def test_the_report_shows_everything_in_chromium_and_names_stay_text(hostile, tm
     assert all(receipt.digest[:16] in shown["text"] for receipt in fit.outcome.receipts + curves.outcome.receipts)
 
 
-def test_names_stay_text_in_figures(hostile, tmp_path):
-    hostile[0].report(tmp_path / "report.html", hostile[1])
-    images = re.findall(r"data:image/svg\+xml;base64,([^\"]+)", (tmp_path / "report.html").read_text())
+def test_names_stay_text_in_figures(report):
+    images = re.findall(r"data:image/svg\+xml;base64,([^\"]+)", report.read_text("utf-8"))
     assert len(images) >= 3
     for image in images:
         root = ElementTree.fromstring(base64.b64decode(image))

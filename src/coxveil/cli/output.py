@@ -58,7 +58,7 @@ class Output:
         }
         failures: dict[str, Exception] = {}
         try:
-            click.echo(result.to_json() if self.json else result.text(warnings=False))
+            click.echo(result.to_json().encode() if self.json else result.text(warnings=False))
         except Exception as error:
             failures["Printing"] = error
         for warning in result.warnings:

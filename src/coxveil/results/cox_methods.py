@@ -50,9 +50,10 @@ def private_methods(fit: PrivateCoxResult, options: CoxOptions) -> str:
     return (
         f"We fitted the proportional-hazards model {options.formula}, {_baseline(fit.pooled)}, to {rows} in its "
         "variables. The baseline hazard was piecewise constant, which approximates Cox's partial likelihood, and the "
-        "coefficients were found by Newton steps on noisy sums of bounded contributions from each patient. Hazard "
-        f"ratios are given with {percent(fit.level)} confidence intervals and two-sided p-values that allow for both "
-        "sampling variation and the added noise. The numbers of patients and events are noisy too."
+        "coefficients were found by Newton steps on noisy sums of bounded contributions from each patient, then "
+        "shrunk towards zero according to the noise, under a heavy-tailed prior. Hazard ratios are given with "
+        f"{percent(fit.level)} confidence intervals and two-sided p-values that allow for sampling variation, the "
+        "noise and the shrinkage. The numbers of patients and events are noisy too."
     )
 
 
