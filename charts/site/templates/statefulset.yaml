@@ -33,13 +33,14 @@
     - -c
     - |
       trap 'exit 1' TERM
-      find_ledger() { ledger=$(ls /var/lib/coxveil/*.ledger.sqlite 2>/dev/null); }
-      find_ledger && exit
+      has_ledger() { ls /var/lib/coxveil/*.ledger.sqlite >/dev/null 2>&1; }
+      # Ending this container would end the operator's command, which like this shell has no parent here.
+      is_alone() { [ "$(grep -ls '^PPid:.0$' /proc/[0-9]*/status)" = /proc/1/status ]; }
+      has_ledger && exit
       echo "This volume has no ledger. For a new data set, run 'coxveil ledger init' in this container."
       echo "If the ledger was lost, run 'coxveil ledger recover' instead."
-      until find_ledger; do sleep 1; done
-      # Ending this container would end the command, so let it finish.
-      sleep 2; flock "$ledger.lock" sleep 3
+      until has_ledger && is_alone; do sleep 1; done
+      sleep 2
 {{- end }}
 
 {{ include "coxveil.statefulSet" (dict
