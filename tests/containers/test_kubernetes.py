@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -148,7 +149,8 @@ def test_separate_releases_in_restricted_namespaces_pass_their_checks(study: Ins
     restricted = study.cluster.get("namespaces", "--selector=pod-security.kubernetes.io/enforce=restricted")["items"]
     assert {namespace["metadata"]["name"] for namespace in restricted} == set(RELEASES)
     for party in ("abc", "keyholder-1", "aggregator"):
-        assert "Succeeded" in study.follow(party, "Check a release")
+        # `doctor` listens for its peers for a few seconds only, which a busy machine can miss.
+        assert "Succeeded" in eventually(partial(study.follow, party, "Check a release"))
 
 
 def test_ledgers_and_keys_survive_deleted_pods_an_upgrade_and_an_uninstall(study: Institutions, charts: Path) -> None:
