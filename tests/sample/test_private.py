@@ -92,6 +92,14 @@ def test_a_patients_vector_depends_on_no_other_patient(step, stretch):
     np.testing.assert_array_equal(together, np.vstack(alone))
 
 
+@pytest.mark.parametrize(("chains", "proposals"), [(0, 0), (2, 3), (4097, 4097)])
+def test_moves_that_do_not_fit_are_malformed(step, chains, proposals):
+    start = step[0].start
+    changes = (start.change(np.zeros((count, len(start.error)))) for count in (chains, proposals))
+    with pytest.raises(ValueError, match=r"chains|do not match"):
+        Moves(start.anchor, *changes, 1.0)
+
+
 def test_the_flag_marks_patients_who_were_cut_down(step):
     ratios, current, proposed, tables, prepare = step
     start, frame = ratios.start, ratios.start.anchor.frame

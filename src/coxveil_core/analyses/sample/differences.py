@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 from coxveil_core.analyses.analysis import Statistic
 from coxveil_core.analyses.private_cox.piecewise import FollowUp, Frame, Hazard, follow
 from coxveil_core.analyses.private_cox.rows import Rows, exact_product, squared_norms
+from coxveil_core.analyses.sample.options import MAX_CHAINS
 from coxveil_core.arrays import Bools, Floats
 
 # The lengths of a patient's remainders and of their flag, as parts of the longest score.
@@ -49,6 +50,14 @@ class Moves(Struct, frozen=True):
     current: Change
     proposed: Change
     gain: float
+
+    def __post_init__(self) -> None:
+        hazard, chains = self.anchor.hazard, self.current.beta.shape[:1]
+        shapes = (*chains, *hazard.beta.shape), (*chains, *hazard.log_rates.shape)
+        if any((change.beta.shape, change.log_rates.shape) != shapes for change in (self.current, self.proposed)):
+            raise ValueError("the changes do not match the anchor")
+        if not (1,) <= chains <= (MAX_CHAINS,):
+            raise ValueError("too few or too many chains")
 
 
 def _score(rows: Rows, anchor: Anchor) -> Floats:

@@ -50,7 +50,7 @@ class Start:
         return points[..., : self.terms] @ self.to_terms.T + frame.axes.to_terms @ hazard.beta
 
     def levels(self, points: Floats) -> Floats:
-        return points[:, self.terms :].reshape(-1, *self.cell_sd.shape) * self.cell_sd
+        return points[:, self.terms :].reshape(len(points), *self.cell_sd.shape) * self.cell_sd
 
     def change(self, points: Floats) -> Change:
         """Each point's hazard, less the anchor's. A level is taken at its cell's centre, where no slope moves it."""
