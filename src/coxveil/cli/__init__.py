@@ -1,5 +1,6 @@
 """The `coxveil` command. A subcommand's module is imported only when it runs, which keeps `--help` quick."""
 
+import io
 import sys
 from importlib import import_module
 from typing import Any
@@ -55,6 +56,11 @@ class _Commands(click.Group):
         for title, section in _SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl(list(section.items()))
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal's encoding has an ε
+        return super().main(*arguments, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
