@@ -70,7 +70,7 @@ def effective_samples() -> bool:
 
 def speed() -> bool:
     """Lymphoma under real encryption, from submission to result. The limit is 1,000 steps a second."""
-    rates = []
+    rates: list[float] = []
     with Federation.local(example.SITES, example.STUDY) as federation:
         federation.fit(example.FORMULA)  # runs the key ceremony
         for chains in (100, 1000):

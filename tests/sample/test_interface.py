@@ -44,7 +44,11 @@ def test_arviz_opens_the_draws(encrypted):
 
     printed, folder = encrypted
     path = folder / "draws.json"
-    opened = arviz.from_json(path) if hasattr(arviz, "from_json") else arviz.from_dict(json.loads(path.read_text()))
+    if arviz.__version__.startswith("0."):
+        opened = arviz.from_json(path)
+    else:
+        stored = json.loads(path.read_text())["posterior"]
+        opened = arviz.from_dict({"posterior": {term: np.array(draws) for term, draws in stored.items()}})
     for data in (opened, coxveil.load(folder / "saved.json").to_arviz()):
         assert dict(data.posterior.sizes) == {"chain": 300, "draw": 12}
         for row in printed["coefficients"]:

@@ -31,13 +31,15 @@ def run(*arguments):
 
 
 def test_without_noise_it_finds_rs_fit_and_counts_every_round():
-    result, sums = rehearsal(sigmas=(0.0,), optimisers=("bfgs", "nelder-mead")).run(seed=0)
+    progress = []
+    result, sums = rehearsal(sigmas=(0.0,), optimisers=("bfgs", "nelder-mead")).run(seed=0, report=progress.append)
     bfgs, simplex = result.runs
     assert bfgs.largest_error < 1e-5
     assert simplex.largest_error < 5e-3
     np.testing.assert_allclose(bfgs.se, ERRORS, rtol=1e-5)
     assert bfgs.queries + simplex.queries == sums.rounds
     assert bfgs.assumed_epsilon is None
+    assert f"bfgs at σ = 0: done after {bfgs.queries} queries" in progress
 
 
 def test_errors_grow_as_published():
@@ -86,7 +88,6 @@ def test_under_ckks_it_prints_the_check_the_runs_and_the_budget(tmp_path):
     result = run(ONE_TERM, "--local", example.SITES, "--optimiser", "bfgs", *sigmas, "--save", tmp_path / "sweep.json")
     for heading in ("Check at σ = 0, against lifelines", "largest error", "ASSUMED sensitivity of 1", "No guarantee"):
         assert heading in result.stdout
-    assert "bfgs at σ = 1e-05: done" in result.stderr
     sweep = coxveil.load(tmp_path / "sweep.json")
     assert sweep.runs[0].estimates == pytest.approx([ITS_ESTIMATE], abs=1e-5)
     assert sweep.runs[0].largest_error < 1e-5
