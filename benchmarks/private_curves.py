@@ -99,11 +99,11 @@ SETTINGS = [
 def main(runs: int) -> None:
     print("patients  ε  shape  late entry  largest gap  coverage   size  power at 1.3")
     for each in SETTINGS:
-        gap, coverage = each.accuracy(runs)
-        size, power = each.rejections(runs, 1.0), each.rejections(runs // 4, 1.3)
+        gap, coverage = each.accuracy(runs // 5)
+        size, power = each.rejections(runs, 1.0), each.rejections(runs // 20, 1.3)
         setting = f"{each.patients:8,} {each.epsilon:2g} {each.shape:6g} {'yes' if each.late_entry else 'no':>11}"
         print(f"{setting} {gap:12.3f} {coverage:9.3f} {size:6.3f} {power:13.2f}", flush=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 400)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 2000)
