@@ -1,6 +1,7 @@
 """`make bench`. Name parts to run only those: make bench ARGS="lymphoma million"."""
 
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -50,7 +51,9 @@ def lymphoma() -> None:
         packages = ["homomorphepy==1.0", "statsmodels", f"openfhe=={version('openfhe')}"]
         subprocess.check_call([python, "-m", "pip", "install", "--quiet", *packages])
         (PEER / "installed").touch()
-    theirs = median_of(3, python, Path(__file__).with_name("peer.py"))
+    script = Path(__file__).with_name("peer.py")
+    settings = (median_of(3, "env", f"OMP_NUM_THREADS={threads}", python, script) for threads in {1, os.cpu_count()})
+    theirs = min(settings, key=lambda figures: figures["seconds"])
     race("Lymphoma, embedded", trial("lymphoma", repeats=7), "homomorphepy", theirs, 10)
     through_broker = deployed.lymphoma()
     race("Lymphoma, seven processes", through_broker, "homomorphepy", theirs, 7)

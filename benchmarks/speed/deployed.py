@@ -16,6 +16,7 @@ from benchmarks.speed import cohorts
 from coxveil import example
 from coxveil.serving.local_service import LocalService
 from coxveil_core.analyses.cox.options import CoxOptions
+from coxveil_core.analyses.sample.options import SampleOptions
 from coxveil_core.study.documents import dump_yaml
 from coxveil_site.policy import Unprotected, load_policy
 from tests.support.broker_federation import Deployment
@@ -24,16 +25,16 @@ Figures = dict[str, float]
 
 
 @contextmanager
-def federation(shape: tuple[int, int, int] | None = None) -> Iterator[Deployment]:
+def federation(shape: tuple[int, int, int] | None = None, holders: int = 3) -> Iterator[Deployment]:
     """Not yet started. `shape` is the rows, terms and sites of a simulated cohort, in place of the example."""
     with tempfile.TemporaryDirectory() as folder:
-        plan: dict[str, Any] = {"allow_unprotected": True, "epsilon": 1e6, "selector": True}
+        plan: dict[str, Any] = {"allow_unprotected": True, "epsilon": 1e6, "selector": True, "keyholders": holders}
         if shape is not None:
             plan["sites"], plan["study"] = cohorts.write(Path(folder, "cohort"), *shape)
         with Deployment(Path(folder, "federation"), **plan) as deployment:
             for site in deployment.study.roster.sites:
                 path = deployment.home(site).policy_path
-                path.write_text(dump_yaml(replace(load_policy(path), unprotected=Unprotected(max_queries=10**9))))
+                path.write_text(dump_yaml(replace(load_policy(path), unprotected=Unprotected(0, 0, 0, 10**9))))
             yield deployment
 
 
@@ -86,14 +87,14 @@ def simulated(rows: int, terms: int, sites: int) -> Figures:
 
 
 def soak(rounds: int) -> Iterator[tuple[int, float, float]]:
-    """The rounds so far, and the services' memory and disk in bytes, after each tenth of a long series of fits."""
-    with federation() as deployment:
+    """The rounds so far, and the services' memory and disk in bytes, after each tenth of a long series of jobs."""
+    with federation((400, 2, 2), holders=2) as deployment:
         deployment.start()
-        done = 0
+        done, options = 0, SampleOptions(formula=cohorts.formula(2), sigma=1.0, chains=4, steps=90, warmup=10)
         with deployment.analyst() as analyst:
             for tenth in range(1, 11):
                 while done < rounds * tenth / 10:
-                    done += analyst.run("cox", CoxOptions(example.FORMULA)).rounds
+                    done += analyst.run("sample", options).rounds
                 disk = sum(file.stat().st_size for file in deployment.path.glob("homes/*/state/*"))
                 yield done, sum(memory(service, "VmRSS") for service in deployment.services.values()), disk
 

@@ -34,7 +34,7 @@ class TimeGrid:
     def times(self, indices: Ints) -> Floats:
         """The times of these points, as they would be written: 0.3, not 0.30000000000000004."""
         decimals = -int(Decimal(repr(self.column.resolution)).as_tuple().exponent)
-        times = indices * float(self.column.resolution)
+        times: Floats = np.multiply(indices, self.column.resolution, dtype=np.float64)
         return np.round(times, max(decimals, 0)) if decimals <= 12 else times
 
     @property

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 from coxveil_core import limits
 from coxveil_core.wire import topology
@@ -111,8 +112,9 @@ class Connection:
             self._closed.set()
             self.attempted.set()
 
-    async def _hold(self, session: Session, closing: "asyncio.Future[bool]") -> None:
-        await asyncio.wait([session.opened, session.lost, closing], return_when=asyncio.FIRST_COMPLETED)
+    async def _hold(self, session: Session, closing: "asyncio.Future[Any]") -> None:
+        outcomes: list[asyncio.Future[Any]] = [session.opened, session.lost, closing]
+        await asyncio.wait(outcomes, return_when=asyncio.FIRST_COMPLETED)
         if session.opened.done():
             self._session = session
             self.fault = f"The connection to the broker at {self.endpoint.host}:{self.endpoint.port} broke."
