@@ -37,7 +37,7 @@ demo: install
 
 test: .venv/installed-dev
 	scripts/ensure-rabbitmq
-	$(BIN)/pytest -m "not containers"
+	$(BIN)/pytest -m "not containers" --numprocesses 2 --dist loadfile
 
 test-containers: .venv/installed-dev
 	tests/containers/install-tools

@@ -25,7 +25,7 @@ def outcome_of(news: JobNews, job_id: str, analyst: Card, study: Study, *, embed
             if not isinstance(entry.event, Release) or entry.event.job != job_id:
                 raise JobError(f"The aggregator returned a receipt of {site} that is not for this job.")
             releases.append(entry.event)
-            receipts.append(_site_receipt(line, entry, entry.event, digest))
+            receipts.append(_site_receipt(line, entry, digest))
     if job.id != job_id or not releases or (fingerprint == study.fingerprint and sites != study.roster.sites):
         raise JobError("The aggregator returned a result without every site's receipt for this job.")
     return Outcome(
@@ -44,13 +44,15 @@ def outcome_of(news: JobNews, job_id: str, analyst: Card, study: Study, *, embed
         threshold=study.roster.threshold,
         embedded=embedded,
         version=version("coxveil"),
+        selector=(study.roster.selector or "") if job.analysis == "select" else "",
     )
 
 
 def _privacy(job: m.Job, releases: list[Release]) -> Privacy | None:
     if job.rho is None:
         return None
-    honest = min(release.honest_sites for release in releases)
+    # Each site enforces the job's ρ at its own count only, so the weakest condition is the one that is certain.
+    honest = max(release.honest_sites for release in releases)
     bounded = all(release.job_totals.rho_alone is not None for release in releases)
     return Privacy(
         epsilon=zcdp.stated_epsilon(job.rho, job.delta),
@@ -62,7 +64,7 @@ def _privacy(job: m.Job, releases: list[Release]) -> Privacy | None:
     )
 
 
-def _site_receipt(line: str, entry: Entry, release: Release, digest: str) -> SiteReceipt:
+def _site_receipt(line: str, entry: Entry, digest: str) -> SiteReceipt:
     return SiteReceipt(
         site=entry.site,
         dataset=entry.dataset,
@@ -74,5 +76,4 @@ def _site_receipt(line: str, entry: Entry, release: Release, digest: str) -> Sit
         epsilon_budget=entry.epsilon_budget,
         delta=entry.delta,
         signed=base64.b64encode(line.encode()).decode(),
-        mechanism=str(release.mechanism.__struct_config__.tag),
     )

@@ -107,7 +107,7 @@ def test_the_strictest_site_is_charged_the_epsilon_asked_for(start):
     outcome = federation.ann.run("private-probe", Options(), epsilon=1.0)
     rho = zcdp.rho_of(1.0, 1e-5)
     assert [federation.totals(site).rho for site in "abc"] == pytest.approx([rho / 3, rho, rho / 3])
-    assert (outcome.privacy.epsilon, outcome.privacy.honest_sites, outcome.privacy.epsilon_alone) == (1.0, 1, 1.0)
+    assert (outcome.privacy.epsilon, outcome.privacy.honest_sites) == (1.0, 3)
 
 
 def test_the_noise_that_arrives_is_the_noise_that_was_charged(start):

@@ -140,6 +140,14 @@ def test_an_older_revision_and_a_rival_one_are_refused():
     assert Home("no").membership().study.fingerprint == fingerprint()
 
 
+def test_a_revision_that_drops_the_id_column_is_refused():
+    Path("draft.yaml").write_text(example.STUDY.read_text() + "  patient: {type: id}\n")
+    run("study amend --columns draft.yaml")
+    approve("no")
+    run("study amend --columns", str(example.STUDY))
+    approve("no", fails="drops or replaces the id column")
+
+
 def test_a_change_of_sites_must_be_accepted_knowingly():
     approve("no")
     assert "Subtracting" in run("study amend --remove 1e5")

@@ -28,7 +28,7 @@ def test_a_saved_selection_still_names_its_selector(tmp_path):
     coxveil.load(FOLDER / "select.json").report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert page.count("against the study&#39;s selector") == 2  # in the methods, and in the privacy statement
-    assert "their noise secret" not in page
+    assert "their noise secret" in page  # a selection may have Gaussian rounds too
 
 
 def test_a_saved_fit_keeps_its_meaning():

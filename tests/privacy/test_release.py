@@ -18,7 +18,7 @@ from coxveil_core.crypto import residues
 from coxveil_core.privacy import zcdp
 from coxveil_core.privacy.mechanisms import GRID_STEPS, Gaussian, Laplace, Selection, cost
 from coxveil_core.privacy.noise import SecureNoise
-from coxveil_core.privacy.release import Placement, bounded_sum, choose, release
+from coxveil_core.privacy.release import Placement, bounded_sum, choose_from_sums, release
 from tests.support import probe
 
 ANY_FLOAT = st.floats() | st.sampled_from([1e300, -1e300, 1e154, 1e-300, 5e-324, 1.0])
@@ -130,4 +130,4 @@ def test_a_score_that_a_key_holder_makes_wrap_does_not_change_the_winner():
     for score in (half, half + 1):
         opened = residues.combine(residues.split(np.array([0, score]), 2))
         assert abs(opened[1]) == half
-        assert choose(opened, Selection(1.0, 0.001), SeededNoise(0)) == 1
+        assert choose_from_sums(opened, Selection(1.0, 0.001), SeededNoise(0)) == 1

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from coxveil import example
 from coxveil_core.analyses import registry
 from coxveil_core.analyses.analysis import Scope, Statistic
+from coxveil_core.analyses.private_cox.rows import WIDEST, squared_norms
 from coxveil_core.analyses.query import FLAGS
 from coxveil_core.analyses.rehearsal import Rehearsal, SeededNoise
 from coxveil_core.analyses.responder import Responder
@@ -168,3 +169,9 @@ def test_a_patient_who_breaks_an_analysis_counts_as_zero_and_nothing_shows(stage
 
     assert len(answer([])) == 4 + FLAGS
     assert np.array_equal(answer([1.0, 2.0, 13.0, 4.0, 5.0]), answer([1.0, 2.0, 4.0, 5.0]))
+
+
+@pytest.mark.parametrize("width", [3, 100, WIDEST, WIDEST + 1, 20_000])
+def test_a_row_s_norm_is_the_same_alone_as_among_others(width):
+    rows = np.random.default_rng(0).normal(size=(20, width))
+    assert squared_norms(rows).tolist() == [squared_norms(row[None])[0] for row in rows]

@@ -7,6 +7,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from coxveil.audit.ledgers import Replay
 from coxveil_core.analyses.count.options import PrivateCountOptions, RandomizedCountOptions
 from coxveil_core.analyses.count.statistic import ANSWERS, NoParameters
 from coxveil_core.analyses.cox.options import CoxOptions
@@ -135,8 +136,6 @@ def test_refuses_a_key_that_too_few_holders_vouch_for(stage):
         ({"columns": ("x",)}, 0.1, {"column": "y"}, "column 'y'"),
         ({"expires": datetime.date(2020, 1, 1)}, 0.1, {}, "expired on 2020-01-01"),
         ({"unprotected": None}, None, {}, "no unprotected release"),
-        ({"unprotected": Unprotected(3, 0)}, None, {}, "at least 3 patients"),
-        ({"unprotected": Unprotected(0, 3)}, None, {}, "3 in each group"),
         ({"unprotected": Unprotected(0, 0, min_sites=4)}, None, {}, "4 or more sites"),
         ({"unprotected": Unprotected(0, 0, max_queries=0)}, None, {}, "all the unprotected releases"),
         ({}, None, {"pooled": True}, "unprotected.pooled"),
@@ -148,6 +147,19 @@ def test_the_policy_refuses_a_job_and_says_why(rules, rho, options, cause):
     stage.reserve(stage.job(rho, Options(**options)))
     assert cause in stage.drain(kind=m.Refused)["a"].message.cause
     assert stage.totals().queries == 0
+
+
+@pytest.mark.parametrize(("limits", "cause"), [((3, 0), "at least 3 patients"), ((0, 3), "3 in each group")])
+def test_a_small_cohort_is_refused_and_the_ledger_records_that_this_told_something(limits, cause):
+    stage = Stage(unprotected=Unprotected(*limits))
+    job = stage.open_job()
+    assert set(stage.contributions(job, 1, exact_query())) == {"b"}
+    assert cause in stage.drain(kind=m.Refused)["a"].message.cause
+    stage.contributions(job, 1, exact_query())
+    assert (stage.totals().queries, stage.totals().unprotected, stage.totals().epsilon(1e-5)) == (0, 1, None)
+    replay = Replay(stage.roster.cards["a"])
+    replay.read(list(stage.ledgers["a"].lines()))
+    assert (replay.faults, replay.totals) == ([], stage.totals())
 
 
 def test_a_small_cohort_never_refuses_a_private_job():
@@ -163,7 +175,7 @@ def test_a_small_cohort_never_refuses_a_private_job():
         (1, replace(private_query(), mechanism=Exact(2), exponents=bytes(8)), "mechanism"),
         (1, private_query(rho=0.11), "budget"),
         (1, private_query(rho=0.1, honest_sites=3), "budget"),
-        (1, private_query(mechanism=Laplace(1, 0.1, shares=3)), "mechanism"),
+        (1, private_query(mechanism=Laplace(1, 0.1, shares=1)), "mechanism"),
         (1, replace(private_query(), statistic="total"), "statistic"),
         (1, replace(private_query(), statistic="other"), "statistic"),
         (1, replace(private_query(), parameters=b"\xc1"), "parameters"),
@@ -274,6 +286,7 @@ def test_a_mistake_in_a_policy_is_named(tmp_path, extra, cause):
             RandomizedResponse(0.2),
         ),
         ("private-count", PrivateCountOptions(mechanism="laplace"), Laplace(1, 0.1, 2), Gaussian(1.0, 2.0**40)),
+        ("private-count", PrivateCountOptions(mechanism="laplace"), Laplace(1, 0.1, 2), Laplace(1, 0.1, 3)),
     ],
 )
 def test_a_pure_or_local_epsilon_binds_the_aggregator(stage, analysis, options, promised, weaker):

@@ -296,7 +296,7 @@ def test_holders_who_opened_nothing_cannot_confirm_a_restored_ledger_that_has_a_
 
 
 def test_a_round_that_cannot_be_afforded_reads_no_row(monkeypatch):
+    monkeypatch.setattr(Responder, "__init__", lambda *_: pytest.fail("the rows were read"))
     stage = Stage()
     job = stage.open_job(0.1)
-    monkeypatch.setattr(Responder, "answer", lambda *_: pytest.fail("the rows were read"))
     assert stage.contributions(job, 1, private_query(rho=0.2)) == {}

@@ -7,7 +7,7 @@ from coxveil_core.analyses.query import FLAGS
 from coxveil_core.errors import RefusalError
 from coxveil_core.privacy.mechanisms import Selection
 from coxveil_core.privacy.noise import SecureNoise
-from coxveil_core.privacy.release import choose
+from coxveil_core.privacy.release import choose_from_sums
 from coxveil_core.wire.messages import Partial, Winner
 from coxveil_core.wire.partials import Fusion, require_sound
 from coxveil_core.wire.party import Party
@@ -34,7 +34,7 @@ class Selector:
         if not fusion.complete:
             return None
         del self._fusions[terms.digest]
-        index = choose(fusion.open()[:-FLAGS].astype(np.int64), terms.mechanism, SecureNoise())
+        index = choose_from_sums(fusion.open()[:-FLAGS].astype(np.int64), terms.mechanism, SecureNoise())
         winner = party.sign(Winner(terms, index))
         # A second draw would be a second release that nobody paid for.
         self._store.save_draw(terms.job_id, terms.round, winner)

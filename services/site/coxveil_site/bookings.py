@@ -12,7 +12,7 @@ from coxveil_core.privacy import zcdp
 from coxveil_core.study.study import Study
 from coxveil_core.wire.envelope import Signed
 from coxveil_core.wire.messages import Budget, Job
-from coxveil_core.wire.records import Release, Standing, Totals
+from coxveil_core.wire.records import SCREENING_CHARGE, Release, Screening, Standing, Totals
 from coxveil_site.ledger import Ledger
 from coxveil_site.policy import Policy
 
@@ -150,6 +150,13 @@ class Bookings:
             row = booking.id, answer.request, answer.receipt, answer.contribution
             self._db.run("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?)", *row)
             return answer
+
+    def charge_screening(self, booking: Booking) -> None:
+        """Record that the job is refused for its cohort, and end it, so that it cannot ask again."""
+        with self._db.transaction():
+            event = Screening(booking.study, booking.id, booking.analyst)
+            self._ledger.append(event, self._ledger.head()[0].totals.plus(SCREENING_CHARGE), self._policy.budget)
+            self.close(booking.id)
 
     def close(self, job_id: str) -> None:
         self._close("id = ?", job_id)

@@ -11,7 +11,17 @@ from coxveil_core.crypto.identity import Identity
 from coxveil_core.errors import CoxveilError, RefusalError
 from coxveil_core.privacy import zcdp
 from coxveil_core.storage import Database
-from coxveil_core.wire.records import Creation, Entry, Recovery, Release, Totals, read_record, sign_record
+from coxveil_core.wire.records import (
+    Creation,
+    Entry,
+    Event,
+    Recovery,
+    Release,
+    Retirement,
+    Totals,
+    read_record,
+    sign_record,
+)
 from coxveil_site.policy import Allowance
 
 _SCHEMA = """
@@ -111,18 +121,23 @@ class Ledger:
     def releases(self, study: str) -> int:
         return int(self.db.value("SELECT count(*) FROM entries WHERE study = ?", study))
 
-    def append(
-        self, event: Release | Recovery, totals: Totals, budget: Allowance, after: tuple[Entry, str] | None = None
-    ) -> str:
+    def append(self, event: Event, totals: Totals, budget: Allowance, after: tuple[Entry, str] | None = None) -> str:
         """Sign and store the entry that follows the head, or `after`, and return it."""
         with self.db.transaction():
             head = self.head()
             last, previous = after or head
             not_before = max(last.time, head[0].time)
             line = self._entry(last.sequence + 1, previous, not_before, event, totals, budget.epsilon, budget.delta)
-            study = event.study if isinstance(event, Release) else _RECOVERIES
+            study = event.study if isinstance(event, Release) else _RECOVERIES if isinstance(event, Recovery) else ""
             self.db.run("INSERT INTO entries VALUES (?, ?, ?)", last.sequence + 1, study, line)
             return line
+
+    def retire(self, budget: Allowance) -> None:
+        self.append(Retirement(), self.head()[0].totals, budget)
+
+    @property
+    def retired(self) -> bool:
+        return isinstance(self.head()[0].event, Retirement)
 
     def last_recovery(self) -> Entry | None:
         line = self.db.value("SELECT line FROM entries WHERE study = ? ORDER BY sequence DESC LIMIT 1", _RECOVERIES)
@@ -154,7 +169,7 @@ class Ledger:
         sequence: int,
         previous: str,
         not_before: float,
-        event: Creation | Release | Recovery,
+        event: Event,
         totals: Totals,
         epsilon_budget: float,
         delta: float,

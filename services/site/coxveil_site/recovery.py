@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from coxveil_core.privacy import zcdp
-from coxveil_core.wire.records import Entry, Recovery, Release, Totals, read_record
+from coxveil_core.wire.records import SCREENING_CHARGE, Entry, Recovery, Release, Screening, Totals, read_record
 from coxveil_site.bookings import Bookings
 from coxveil_site.ledger import Ledger
 from coxveil_site.policy import Policy
@@ -31,6 +31,8 @@ def recover(ledger: Ledger, policy: Policy, receipts: Iterable[str]) -> bool:
                 totals = totals.plus(release.charge)
                 if release.analyst in analysts:
                     analysts[release.analyst] = zcdp.add(analysts[release.analyst], release.charge.rho)
+            elif isinstance(entry.event, Screening) and entry.time >= forgotten_from:
+                totals = totals.plus(SCREENING_CHARGE)
         for analyst, rho in analysts.items():
             ledger.raise_analyst_rho(analyst, rho)
         head = ledger.head()

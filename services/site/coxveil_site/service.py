@@ -1,7 +1,6 @@
 """The site's loop: admit a job, and for each round compute, add noise, mask, encrypt, charge, and only then send."""
 
 import math
-from dataclasses import dataclass
 
 from coxveil_core import limits
 from coxveil_core.analyses.responder import Responder
@@ -23,7 +22,7 @@ from coxveil_core.wire.records import Release, Standing, Totals
 from coxveil_core.wire.transport import HOLDERS, Send
 from coxveil_site.bookings import Booking, Bookings, StoredAnswer
 from coxveil_site.extract import Extract
-from coxveil_site.ledger import Ledger
+from coxveil_site.ledger import Ledger, LedgerError
 from coxveil_site.policy import Policy
 from coxveil_site.witnesses import Witnesses
 
@@ -31,24 +30,19 @@ _PREPARED_JOBS = 6
 _BEHIND = "Its ledger is older than the key holders' receipts. Its operator must run `coxveil ledger recover`."
 
 
-@dataclass(frozen=True)
-class _Prepared:
-    job: Signed[m.Job]
-    task: Task
-    responder: Responder
-
-
 class Site(Party):
     def __init__(
         self, identity: Identity, study: Study, policy: Policy, ledger: Ledger, extract: Extract, send: Send
     ) -> None:
         super().__init__(identity, study, send)
+        if ledger.retired:
+            raise LedgerError(f"The ledger of {identity.name} was carried over to a new identity. Serve that one.")
         self.policy, self._ledger, self._extract = policy, ledger, extract
         self._honest = policy.honest(len(self.roster.sites))
         self._bookings = Bookings(ledger, policy)
         self._witnesses = Witnesses(self, ledger)
         self._masks = Masks(identity, self.roster)
-        self._prepared: dict[str, _Prepared] = {}
+        self._responders: dict[str, Responder] = {}
         self._deferred: dict[str, bytes] = {}
         self._handlers |= {
             m.Reserve: self._on_reserve,
@@ -74,8 +68,8 @@ class Site(Party):
     def tick(self) -> None:
         self._witnesses.tick()
         self._bookings.close_stale(self.study)
-        for job_id in self._prepared.keys() - {booking.id for booking in self._bookings.in_state("open")}:
-            del self._prepared[job_id]
+        for job_id in self._responders.keys() - {booking.id for booking in self._bookings.in_state("open")}:
+            del self._responders[job_id]
         self._resume()
 
     def _budget(self, analyst: str) -> m.Budget:
@@ -131,7 +125,6 @@ class Site(Party):
                 self._bookings.note(self.study, job, "held")
             return m.Held(job_id, "It holds each job until its operator approves.")
         self._require_attested(reserve, task.scheme)
-        self._prepare(job, task)
         self._bookings.reserve(self.study, job, self._extract.version, reserve.key)
         return reserved
 
@@ -148,15 +141,21 @@ class Site(Party):
             raise RefusalError("key", f"Fewer than {self.roster.threshold} key holders vouch for the joint key.")
         ring_of(scheme).read(reserve.key, 1)
 
-    def _prepare(self, job: Signed[m.Job], task: Task) -> _Prepared:
-        if len(self._prepared) >= _PREPARED_JOBS:
-            del self._prepared[next(iter(self._prepared))]
-        position = self.roster.sites.index(self.name)
-        responder = Responder(task.analysis, task.options, scope_of(self.study), position, self._extract.table)
-        if not task.analysis.private:
-            self.policy.admit_cohort(responder.census())
-        self._prepared[job.message.id] = _Prepared(job, task, responder)
-        return self._prepared[job.message.id]
+    def _responder(self, booking: Booking, task: Task) -> Responder:
+        """The first time that a job touches the rows."""
+        if booking.id not in self._responders:
+            if len(self._responders) >= _PREPARED_JOBS:
+                del self._responders[next(iter(self._responders))]
+            position = self.roster.sites.index(self.name)
+            responder = Responder(task.analysis, task.options, scope_of(self.study), position, self._extract.table)
+            try:
+                if not task.analysis.private:
+                    self.policy.admit_cohort(responder.census())
+            except RefusalError:
+                self._bookings.charge_screening(booking)
+                raise
+            self._responders[booking.id] = responder
+        return self._responders[booking.id]
 
     def _on_request(self, signed: Signed[m.Request]) -> None:
         request = signed.message
@@ -187,10 +186,10 @@ class Site(Party):
             if stored is None or stored.request != terms.digest:
                 raise RefusalError("replay", f"It has already answered another request in round {request.round}.")
             return stored
-        prepared = self._vetted(booking, request, terms)
+        task = self._vetted(booking, request, terms)
         charge = self._price(terms.mechanism)
         self._bookings.after(booking, charge)  # before any row is read, or a refused round could be timed for free
-        values = prepared.responder.answer(request.query, SecureNoise())
+        values = self._responder(booking, task).answer(request.query, SecureNoise())
         shape = terms.shape
         mask = self._masks.for_request(terms.digest, shape.width, shape.slots) if shape.scheme == "bfv" else None
         ciphertexts = shape.encrypt(values, mask, key, sharing.key_seed(self.roster, shape.scheme))
@@ -201,7 +200,7 @@ class Site(Party):
                 fingerprint=self.study.fingerprint,
                 job=booking.id,
                 analyst=booking.analyst,
-                analysis=prepared.task.analysis.name,
+                analysis=task.analysis.name,
                 round=request.round,
                 request=terms.digest.hex(),
                 contribution=digest("contribution", ciphertexts).hex(),
@@ -220,16 +219,12 @@ class Site(Party):
 
         return self._bookings.charge(booking, charge, describe, wrap)
 
-    def _vetted(self, booking: Booking, request: m.Request, terms: m.Terms) -> _Prepared:
+    def _vetted(self, booking: Booking, request: m.Request, terms: m.Terms) -> Task:
         if booking.extract != self._extract.version:
             raise RefusalError("extract", "Its data file was replaced while the job ran. Submit the job again.")
-        prepared = self._prepared.get(booking.id)
-        if prepared is None:
-            signed = envelope.verify(booking.signed, self.study, m.Job)
-            prepared = self._prepare(signed, self._admitted(signed))
-        job, task = prepared.job.message, prepared.task
+        signed = envelope.verify(booking.signed, self.study, m.Job)
+        job, task = signed.message, self._admitted(signed)
         require_current(job)
-        self.policy.admit(self.study, self.name, booking.analyst, task)
         if request.round != booking.spent.queries + 1 or request.round > job.rounds:
             raise RefusalError("round", f"Round {request.round} is out of turn, or past the job's {job.rounds}.")
         if request.query.statistic not in job.statistics:
@@ -241,7 +236,7 @@ class Site(Party):
             task.plan.selects and terms.recipient in self.policy.selectors
         ):
             raise RefusalError("policy", f"Its policy does not let {terms.recipient} select in this job.")
-        return prepared
+        return task
 
     def _price(self, mechanism: Mechanism) -> Totals:
         charge = Totals.of_release(mechanism, self._honest)
@@ -256,4 +251,4 @@ class Site(Party):
             self._bookings.note(self.study, job, "closed")  # in case its reservation is still on the way
         elif booking.digest == job.digest:
             self._bookings.close(booking.id)
-            self._prepared.pop(booking.id, None)
+            self._responders.pop(booking.id, None)

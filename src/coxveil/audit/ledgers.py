@@ -7,7 +7,16 @@ from dataclasses import dataclass, field
 from coxveil_core.errors import RefusalError
 from coxveil_core.privacy import zcdp
 from coxveil_core.study.study import Card
-from coxveil_core.wire.records import Creation, Entry, Recovery, Release, Totals, read_record
+from coxveil_core.wire.records import (
+    SCREENING_CHARGE,
+    Creation,
+    Entry,
+    Recovery,
+    Release,
+    Screening,
+    Totals,
+    read_record,
+)
 
 
 @dataclass
@@ -45,6 +54,8 @@ class Replay:
                 self.faults.append(f"entry {entry.sequence}: only a ledger's first entry creates it")
             if isinstance(entry.event, Release):
                 self._release(entry, entry.event)
+            if isinstance(entry.event, Screening):
+                self.totals = self.totals.plus(SCREENING_CHARGE)
             if entry.totals != self.totals and not self.faults:
                 self.faults.append(f"entry {entry.sequence} states totals that its releases do not add up to")
             self.entries[entry.sequence] = entry, digest

@@ -12,6 +12,7 @@ from coxveil_core.crypto.identity import Identity
 from coxveil_core.errors import InputError, JobError, RefusalError
 from coxveil_core.study.study import Study
 from coxveil_core.wire import envelope
+from coxveil_core.wire.amqp import BrokerError
 from coxveil_core.wire.messages import Recall, Recalled
 from coxveil_core.wire.records import Entry, Release, Standing, read_record
 from coxveil_core.wire.transport import HOLDERS, Mailbox, TransportError
@@ -42,6 +43,19 @@ def recover_ledger(home: Home, policy: Policy, exports: Sequence[Path], *, offli
         )
     with closing(ledger or Ledger.create(path, identity, policy.dataset)) as ledger:
         return recover(ledger, policy, receipts), Standing.of(ledger.head()[0])
+
+
+def carry_ledger(old: Home, new: Home, policy: Policy, exports: Sequence[Path]) -> None:
+    """Start a new identity's ledger from the old one's spending, which is first held against the key holders'."""
+    if new.ledger_path.exists():
+        raise InputError(f"A ledger already exists at {new.ledger_path}, and is never replaced.")
+    try:
+        recover_ledger(old, policy, exports, offline=bool(exports))
+    except (BrokerError, JobError) as error:
+        raise InputError(f"{error} If the old identity is revoked, give key holders' exports with --from.") from error
+    with closing(Ledger.open(old.ledger_path, old.identity, policy.dataset)) as previous:
+        previous.retire(policy.budget)
+        Ledger.create(new.ledger_path, new.identity, policy.dataset, previous).close()
 
 
 def recall(identity: Identity, study: Study, mailbox: Mailbox, wait: float = _WAIT_SECONDS) -> list[str]:

@@ -1,7 +1,7 @@
 """`coxveil ledger`"""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,6 +33,16 @@ def bookings_of(home: "Home") -> Iterator["Bookings"]:
         yield Bookings(opened, policy)
 
 
+exports_option = click.option(
+    "--from",
+    "exports",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Also take receipts from a key holder's audit export, as for a study that has closed.",
+)
+
+
 @click.group()
 def ledger() -> None:
     """Create or recover a site's ledger."""
@@ -46,29 +56,26 @@ def ledger() -> None:
     help="Start from the spending of this site's previous identity.",
 )
 @click.option("--carry-state", type=FOLDER, metavar="DIR", help="That identity's state.  [default: OLD_HOME/state]")
+@exports_option
 @home_options
-def init(home: "Home", carry: Path | None, carry_state: Path | None) -> None:
+def init(home: "Home", carry: Path | None, carry_state: Path | None, exports: tuple[Path, ...]) -> None:
     """Create the ledger of a new data set, once. For a lost ledger, use `recover`."""
+    from coxveil.audit.recall import carry_ledger
     from coxveil.enrolment.home import Home
     from coxveil_site.ledger import Ledger
 
-    if carry_state is not None and carry is None:
-        raise click.UsageError("--carry-state needs --carry.")
-    policy, old = policy_of(home), carry and Home(carry, carry_state)
-    with closing(Ledger.open(old.ledger_path, old.identity, policy.dataset)) if old else nullcontext() as previous:
-        Ledger.create(home.ledger_path, home.identity, policy.dataset, previous).close()
+    policy = policy_of(home)
+    if carry is not None:
+        carry_ledger(Home(carry, carry_state), home, policy, exports)
+    elif carry_state or exports:
+        raise click.UsageError("--carry-state and --from need --carry.")
+    else:
+        Ledger.create(home.ledger_path, home.identity, policy.dataset).close()
     click.echo(f"Created {home.ledger_path} for the data set {policy.dataset}. Keep it on a disk that lasts.")
 
 
 @ledger.command()
-@click.option(
-    "--from",
-    "exports",
-    multiple=True,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    metavar="FILE",
-    help="Also take receipts from a key holder's audit export, as for a study that has closed.",
-)
+@exports_option
 @click.option("--offline", is_flag=True, help="Ask no key holder, and use only the --from files.")
 @home_options
 def recover(home: "Home", exports: tuple[Path, ...], offline: bool) -> None:

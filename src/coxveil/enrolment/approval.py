@@ -5,6 +5,7 @@ from coxveil.enrolment.address import parse_address
 from coxveil.enrolment.documents import Invitation, Membership
 from coxveil.enrolment.home import Choice, Home
 from coxveil_core.errors import InputError
+from coxveil_core.study.dictionary import Identifier
 from coxveil_core.study.study import Study
 
 SUBTRACTION_WARNING = (
@@ -72,6 +73,10 @@ def _record(home: Home, membership: Membership) -> None:
         destroy_keys(home, membership.study)
 
 
+def _identifier(study: Study) -> str | None:
+    return next((name for name, column in study.columns.items() if isinstance(column, Identifier)), None)
+
+
 def _renews(old: Invitation, new: Invitation) -> bool:
     return (old.study.fingerprint, old.authority, old.broker) == (new.study.fingerprint, new.authority, new.broker)
 
@@ -88,6 +93,11 @@ def _require_successor(previous: Membership, invitation: Invitation) -> None:
         raise InputError("The study is closed, and cannot be reopened. The coordinator can assemble a new one.")
     if new.revision == old.revision and not same:
         raise InputError(f"A different revision {old.revision} was approved before. Ask the coordinator why.")
+    if _identifier(previous.study) not in (None, _identifier(invitation.study)):
+        raise InputError(
+            "This revision drops or replaces the id column, which says whose rows the privacy budget protects "
+            "together. That cannot change within a study: the coordinator can assemble a new one."
+        )
     if previous.left and same:
         raise InputError("This party left that revision. To return, it needs an invitation to a later one.")
     if (

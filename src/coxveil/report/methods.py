@@ -45,11 +45,9 @@ def _guarantee(outcome: Outcome) -> str:
         return ""
     if privacy is None:
         return "This analysis has no differential privacy guarantee."
-    proviso = ""
-    if any(receipt.mechanism == "selection" for receipt in outcome.receipts):
-        proviso = ", except against the study's selector"
-    elif privacy.honest_sites > 1:
-        proviso = f", provided that at least {privacy.honest_sites} of the {sites} sites kept their noise secret"
+    proviso = ", except against the study's selector" if outcome.selector else ""
+    if privacy.honest_sites > 1:
+        proviso += f", provided that at least {privacy.honest_sites} of the {sites} sites kept their noise secret"
     return (
         f"This analysis satisfies (ε = {ceiling(privacy.epsilon)}, δ = {privacy.delta:g})-differential privacy for the "
         f"addition or removal of one patient (zero-concentrated, with ρ = {ceiling(privacy.rho)})"

@@ -14,8 +14,12 @@ def privacy_statement(outcome: Outcome) -> str:
             "No guarantee. The sites' sums were encrypted on their way, but this result is not differentially "
             "private: what was decrypted can reveal sites and individual patients."
         )
-    selected = any(receipt.mechanism == "selection" for receipt in outcome.receipts)
-    sentences = [_guarantee(outcome.privacy, len(outcome.sites), selected=selected), voided_statement(outcome)]
+    sentences = [_guarantee(outcome.privacy, len(outcome.sites)), voided_statement(outcome)]
+    if outcome.selector:
+        sentences.append(
+            f"It does not hold against the study's selector, {outcome.selector}, who sees summed scores without noise "
+            "if every site's policy allows that."
+        )
     if outcome.embedded:
         sentences.append("This was a local run on fresh ledgers, so no budget limits what repeated runs reveal.")
     return " ".join(filter(None, sentences))
@@ -29,13 +33,11 @@ def voided_statement(outcome: Outcome) -> str:
     return f"This does not cover the unprotected releases that other jobs made at {plural(voided, 'site')}."
 
 
-def _guarantee(privacy: Privacy, sites: int, *, selected: bool) -> str:
+def _guarantee(privacy: Privacy, sites: int) -> str:
     claim = (
         f"Differentially private at ε = {ceiling(privacy.epsilon)}, δ = {privacy.delta:g} "
         f"(ρ = {ceiling(privacy.rho)}), for adding or removing one patient"
     )
-    if selected:
-        return f"{claim}. It does not hold against the study's selector, who saw the summed scores without noise."
     if privacy.honest_sites == 1:
         return f"{claim}. Each site's own noise is enough for this."
     keepers = f"all {sites}" if privacy.honest_sites == sites else f"{privacy.honest_sites} of the {sites}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from coxveil_core.arrays import Floats
-from coxveil_core.privacy.mechanisms import Mechanism
+from coxveil_core.privacy.mechanisms import Laplace, Mechanism
 from coxveil_core.study.dictionary import Dictionary
 from coxveil_core.study.table import Census, Table
 
@@ -41,8 +41,11 @@ class Plan:
     """Whether it would use the study's selector."""
     approximate: bool = False
     """Whether it runs on CKKS."""
-    accepts: Callable[[Mechanism], bool] = lambda _mechanism: True
-    """Binds the aggregator to noise that the options promise beyond the job's ρ, such as a pure or a local ε."""
+    accepts: Callable[[Mechanism], bool] = lambda mechanism: not isinstance(mechanism, Laplace)
+    """Binds the aggregator to noise that the options promise beyond the job's ρ, such as a pure or a local ε.
+
+    Laplace noise leaves no bound for a site that stands alone, so a job must ask for it.
+    """
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,6 @@ class SiteReceipt(Struct, frozen=True):
     epsilon_budget: float
     delta: float
     signed: str
-    mechanism: str = ""
-    """The kind of noise in that entry, such as "gaussian" or "selection"."""
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
@@ -55,3 +53,5 @@ class Outcome(Struct, frozen=True, kw_only=True):
     embedded: bool = False
     """Whether all parties ran in the analyst's own process, on fresh ledgers."""
     version: str = ""
+    selector: str = ""
+    """The key holder whom the job allowed to see summed scores, if the sites' policies did too."""

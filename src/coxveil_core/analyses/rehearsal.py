@@ -13,7 +13,7 @@ from coxveil_core.arrays import Floats, Ints
 from coxveil_core.errors import AnalysisError
 from coxveil_core.privacy.mechanisms import Selection
 from coxveil_core.privacy.noise import Noise, SecureNoise
-from coxveil_core.privacy.release import choose
+from coxveil_core.privacy.release import choose_from_sums
 from coxveil_core.study.dictionary import Dictionary
 from coxveil_core.study.table import Table
 
@@ -78,7 +78,7 @@ class Rehearsal(Generic[Options, Result]):
                 raise AnalysisError(f"The analysis needs more than the {self._plan.rounds} rounds that it planned.")
             total = np.sum([responder.answer(query, noise) for responder in self._responders], axis=0)
             if isinstance(query.mechanism, Selection):
-                return np.array([choose(total[:-FLAGS], query.mechanism, noise)], dtype=np.float64)
+                return np.array([choose_from_sums(total[:-FLAGS], query.mechanism, noise)], dtype=np.float64)
             return np.asarray(total, dtype=np.float64)
 
         rng = np.random.default_rng(None if seed is None else [seed, 1])

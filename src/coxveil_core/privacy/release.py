@@ -49,7 +49,7 @@ def release(blocks: Iterable[Floats], mechanism: Protected, placement: Placement
         scale = _scale(mechanism.bound, mechanism.epsilon)
         up, down = (polya(noise, mechanism.shares, scale, len(total)) for _ in range(2))
         return total + up - down
-    return total  # a selection draws its noise at the selector, in `choose`
+    return total  # a selection draws its noise at the selector, in `choose_from_sums`
 
 
 def bounded_sum(blocks: Iterable[Floats], mechanism: Protected, length: int) -> Ints:
@@ -62,12 +62,17 @@ def bounded_sum(blocks: Iterable[Floats], mechanism: Protected, length: int) -> 
 
 
 def choose(scores: Ints, mechanism: Selection, noise: Noise) -> int:
-    """The exponential mechanism: an index with probability proportional to exp(ε·score/2Δ).
+    """The exponential mechanism: an index with probability proportional to exp(ε·score/2Δ)."""
+    return noise.softmax(scores, _scale(2 * GRID_STEPS, mechanism.epsilon))
+
+
+def choose_from_sums(sums: Ints, mechanism: Selection, noise: Noise) -> int:
+    """The selector's draw, from decrypted sums of scores.
 
     Honest scores are never negative. But a key holder can add a constant to its partial decryption, so that a sum
     wraps round its modulus just when it passes a threshold. The absolute value has no jump there.
     """
-    return noise.softmax(np.abs(scores), _scale(2 * GRID_STEPS, mechanism.epsilon))
+    return choose(np.abs(sums), mechanism, noise)
 
 
 def randomize(blocks: Iterable[Floats], mechanism: RandomizedResponse, length: int, noise: Noise) -> Ints:

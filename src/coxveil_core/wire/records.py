@@ -90,10 +90,26 @@ class Release(_Event, frozen=True, tag="release", kw_only=True):
     analyst_rho: Rho
 
 
+class Screening(_Event, frozen=True, tag="screening"):
+    """The site told an unprotected job that its cohort is too small. That is an exact fact, so it voids ε too."""
+
+    study: str
+    job: str
+    analyst: str
+
+
+class Retirement(_Event, frozen=True, tag="retirement"):
+    """The spending went on to the ledger of a new identity, and this one serves no more."""
+
+
 class Recovery(_Event, frozen=True, tag="recovery"):
     """Entries were lost. The ledger goes on from these receipts of its own, which key holders had kept."""
 
     receipts: tuple[str, ...]
+
+
+Event = Creation | Release | Screening | Retirement | Recovery
+SCREENING_CHARGE = Totals(unprotected=1)
 
 
 class Entry(Record, frozen=True, kw_only=True):
@@ -104,7 +120,7 @@ class Entry(Record, frozen=True, kw_only=True):
     sequence: Count
     previous: str
     time: float
-    event: Creation | Release | Recovery
+    event: Event
     totals: Totals
     epsilon: float | None
     epsilon_alone: float | None

@@ -49,9 +49,9 @@ def _plan(scope: Scope, options: CountOptions) -> Plan:
 def _as_promised(mechanism: Mechanism, options: CountOptions, batch: Batch) -> bool:
     if isinstance(options, RandomizedCountOptions):
         return isinstance(mechanism, RandomizedResponse) and mechanism.epsilon <= _answer_epsilon(options, batch)
-    if isinstance(options, PrivateCountOptions) and options.mechanism == "laplace":
-        return isinstance(mechanism, Laplace)
-    return True
+    return isinstance(mechanism, Laplace) == (
+        isinstance(options, PrivateCountOptions) and options.mechanism == "laplace"
+    )
 
 
 def _exact(sums: Sums, options: CountOptions) -> Counts:

@@ -100,5 +100,7 @@ def require_shapes(*expected: tuple[Floats, tuple[int, ...]]) -> None:
 
 
 def squared_norms(rows: Floats) -> Floats:
-    squares: Floats = np.einsum("ij,ij->i", rows, rows)
+    """Past `WIDEST` columns einsum sums a lone row in another order, so those take the slower, steady way."""
+    narrow = rows.shape[1] <= WIDEST
+    squares: Floats = np.einsum("ij,ij->i", rows, rows) if narrow else np.square(rows, order="C").sum(axis=1)
     return squares
