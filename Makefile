@@ -23,6 +23,7 @@ $(BIN)/python:
 	@$(PIP) --require-hashes -r requirements/build.txt
 	@$(PIP) --require-hashes --no-build-isolation -r requirements/runtime.txt
 	@$(PIP) --no-deps --no-build-isolation --editable .
+	@$(BIN)/python -m compileall -q src services
 	@touch $@
 
 .venv/installed-dev: .venv/installed requirements/dev.txt
