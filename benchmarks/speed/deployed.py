@@ -96,7 +96,7 @@ def soak(rounds: int) -> Iterator[tuple[int, float, float]]:
                 while done < rounds * tenth / 10:
                     done += analyst.run("sample", options).rounds
                 disk = sum(file.stat().st_size for file in deployment.path.glob("homes/*/state/*"))
-                yield done, sum(memory(service, "VmRSS") for service in deployment.services.values()), disk
+                yield done, sum(memory(service, "RssAnon") for service in deployment.services.values()), disk
 
 
 def memory(service: LocalService, field: str) -> float:

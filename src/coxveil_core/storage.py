@@ -29,8 +29,8 @@ class Database:
         with self._errors():
             self._connection = sqlite3.connect(path or ":memory:", 30, isolation_level=None, check_same_thread=False)
             self._connection.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
-                "PRAGMA journal_size_limit = 16777216"
+                "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                "PRAGMA secure_delete = OFF; PRAGMA wal_autocheckpoint = 500; PRAGMA journal_size_limit = 16777216"
             )
             if not self.rows("SELECT 1 FROM sqlite_master"):
                 self._connection.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {FORMAT}; COMMIT")

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 from coxveil_core import limits
+from coxveil_core.arrays import pack
 from coxveil_core.crypto.identity import Identity, digest
 from coxveil_core.crypto.ring import Words
 from coxveil_core.crypto.scheme import SCHEMES, SchemeName
@@ -166,7 +167,7 @@ class KeyHolder(Party):
         terms, keys = pending.terms, self._keyrings[pending.terms.shape.scheme].keys
         assert keys is not None
         partials = terms.shape.partials(pending.total, keys.sub_keys)
-        total = digest("total", pending.total.tobytes())
+        total = digest("total", pack(sorted(pending.receipts.items())))  # each receipt digests its ciphertexts
         partial = self.sign(seal_partial(self.name, self.roster, terms, total, partials))
         self._store.log_decryption(self.identity, self.roster.id, terms, pending.receipts, partial, pending.expires)
         self._send(terms.recipient, partial)

@@ -1,7 +1,7 @@
 """A site's half of the one operation: from a query to the vector that it encrypts."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import msgspec
@@ -9,6 +9,7 @@ import numpy as np
 
 from coxveil_core import limits
 from coxveil_core.analyses.analysis import AnyAnalysis, Scope, Statistic
+from coxveil_core.analyses.cores import computing
 from coxveil_core.analyses.query import APPROXIMATE_RANGE, FLAGS, Answer, Query, site_capacity_bits
 from coxveil_core.arrays import Floats, unpack
 from coxveil_core.errors import RefusalError
@@ -29,16 +30,25 @@ class Responder:
         self._analysis, self._options, self._scope, self._site = analysis, options, scope, site
         table = table.only(analysis.plan(scope, options).columns)
         self._nobody = self._prepare(table.take(slice(0))) if analysis.private else None
-        if analysis.private:
-            self._blocks = [(block, self._prepare_quietly(block)) for block in table.blocks(BLOCK_PATIENTS)]
-        else:
-            self._data = self._prepare(table)
+        self._large = table.rows > BLOCK_PATIENTS
+        with self._core():
+            if analysis.private:
+                self._blocks = [(block, self._prepare_quietly(block)) for block in table.blocks(BLOCK_PATIENTS)]
+            else:
+                self._data = self._prepare(table)
 
     def census(self) -> Census:
         assert self._analysis.census is not None, "an unprotected analysis must have a census"
         return self._analysis.census(self._data)
 
     def answer(self, query: Query, noise: Noise) -> Answer:
+        with self._core():
+            return self._answer(query, noise)
+
+    def _core(self) -> AbstractContextManager[None]:
+        return computing(small_products=self._analysis.private) if self._large else nullcontext()
+
+    def _answer(self, query: Query, noise: Noise) -> Answer:
         mechanism, sites = query.mechanism, len(self._scope.sites)
         if isinstance(mechanism, Protected) != self._analysis.private or (query.own and not self._analysis.private):
             raise RefusalError("mechanism", "The round's mechanism does not match the job's mode.")

@@ -20,7 +20,7 @@ _CKKS_NOISE_BITS = 20
 
 # OpenFHE keeps contexts and tables in globals that it does not guard, and building a context changes them. So that
 # takes every turn, while other calls, which only read them and draw from their thread's own generator, take one.
-_TURNS = 4
+_TURNS = max(2, os.cpu_count() or 1)
 _turns = threading.Semaphore(_TURNS)
 _building = threading.Lock()
 _contexts: "dict[int | None, Context]" = {}
@@ -76,8 +76,12 @@ class Context:
             for feature in (fhe.PKE, fhe.KEYSWITCH, fhe.LEVELEDSHE, fhe.ADVANCEDSHE, fhe.MULTIPARTY):
                 self._context.Enable(feature)
             # This first encoding must run on the thread that built the context, or a later one deadlocks.
+            plaintext = self._encode(np.zeros(1))
+        with _openfhe(
+            1 if prime and any(_contexts) else _TURNS
+        ) as fhe:  # a scheme's first objects register their types
             pair = self._context.KeyGen()
-            ciphertext = self._context.Encrypt(pair.publicKey, self._encode(np.zeros(1)))
+            ciphertext = self._context.Encrypt(pair.publicKey, plaintext)
             partial = self._context.MultipartyDecryptLead([ciphertext], pair.secretKey)[0]
             degree = self._context.GetRingDimension()
             self._public, self._secret, self._ciphertext, self._partial = (

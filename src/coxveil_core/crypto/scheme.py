@@ -87,6 +87,11 @@ def ring_of(scheme: SchemeName) -> Ring:
     return _key_context(scheme).ring
 
 
+def load_all(scheme: SchemeName) -> None:
+    """Build every context now, and not in the middle of a round."""
+    Shape(scheme, 1, len(residues.PRIMES))._pieces()
+
+
 def new_sub_key(scheme: SchemeName, seed: bytes) -> tuple[bytes, bytes]:
     """A secret and its public share. The joint key is the sum of all shares."""
     return _key_context(scheme).new_sub_key(seed)
