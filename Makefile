@@ -38,7 +38,7 @@ demo: install
 
 test: .venv/installed-dev
 	scripts/ensure-rabbitmq
-	$(BIN)/pytest -m "not containers" --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -m "not containers" --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-containers: .venv/installed-dev
 	tests/containers/install-tools
