@@ -1,4 +1,5 @@
 import random
+from contextlib import closing
 
 import pytest
 from msgspec.structs import replace
@@ -111,8 +112,10 @@ def test_keys_survive_a_restart_and_a_rotation_erases_them(tmp_path):
     assert on_disk()
     stage.parties["h1"].close()
     rotated = replace(stage.study, federation=replace(stage.roster, key_epoch=2))
-    assert not KeyHolder(stage.identities["h1"], rotated, KeyStore(stage.path("h1")), stage.send).ready
-    assert not on_disk()
+    # Held open, or the garbage collector could close the store and remove its log while that is being read.
+    with closing(KeyHolder(stage.identities["h1"], rotated, KeyStore(stage.path("h1")), stage.send)) as holder:
+        assert not holder.ready
+        assert not on_disk()
 
 
 def test_a_holder_that_lost_its_store_cannot_replace_the_key():
