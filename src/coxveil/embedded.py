@@ -9,7 +9,7 @@ from coxveil.analyst import Analyst
 from coxveil_aggregator.service import Aggregator
 from coxveil_aggregator.store import JobStore
 from coxveil_core.crypto.identity import Identity
-from coxveil_core.crypto.scheme import load_all, ring_of
+from coxveil_core.crypto.scheme import ring_of
 from coxveil_core.errors import InputError
 from coxveil_core.privacy import zcdp
 from coxveil_core.study.study import Role, Roster, Study
@@ -61,7 +61,6 @@ class EmbeddedFederation:
         ]
         for party in self._parties:
             self._network.serve(party.name, party)
-        load_all("bfv")  # while the key holders are busy with the ceremony
         self.analyst = Analyst(analyst, study, self._network.mailbox(analyst.name), embedded=True)
 
     def close(self) -> None:

@@ -53,9 +53,13 @@ def test_the_four_contexts_share_one_ring():
     assert len({context(prime).ring for prime in residues.PRIMES}) == 1
 
 
-@pytest.mark.parametrize(("slots", "width"), [(1, 4), (8191, 1), (8192, 2), (20_000, 3)])
-def test_a_sum_comes_back_exactly_across_ciphertexts(key, slots, width):
+@pytest.mark.parametrize(
+    ("slots", "width", "ciphertexts"),
+    [(1, 4, 1), (1023, 4, 1), (1024, 4, 2), (2047, 2, 1), (2048, 2, 2), (8191, 1, 1), (8192, 2, 4), (20_000, 3, 9)],
+)
+def test_a_sum_comes_back_exactly_across_ciphertexts(key, slots, width, ciphertexts):
     shape = Shape("bfv", slots, width)
+    assert shape.ciphertexts == ciphertexts
     values = np.random.default_rng(0).integers(
         -(2 ** min(50, 29 * width - 4)), 2 ** min(50, 29 * width - 4), (2, slots)
     )
@@ -70,6 +74,13 @@ def test_the_largest_federation_still_decrypts(scheme, tolerance):
     total = shape.ring.sum([key.encrypt(shape, np.array([-5.0, 0.0, 7.0]))] * limits.SITES)
     opened = shape.fuse(shape.partials(total, key.secrets).values(), limits.SITES)
     assert opened == pytest.approx([-5000, 0, 7000], abs=tolerance)
+
+
+@pytest.mark.parametrize("width", [2, 3, 4])
+def test_the_largest_federation_s_halves_do_not_wrap(key, width):
+    shape, values = Shape("bfv", 3, width), np.array([-1, 2**15 - 1, 2**40])
+    total = shape.ring.sum([key.encrypt(shape, values)] * limits.SITES)
+    assert np.array_equal(shape.fuse(shape.partials(total, key.secrets).values(), limits.SITES), values * limits.SITES)
 
 
 def test_addition_gives_the_bytes_of_openfhe_s_own(key):

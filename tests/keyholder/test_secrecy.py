@@ -7,8 +7,10 @@ import pytest
 from msgspec.structs import replace
 from scipy import stats
 
+from coxveil_core.crypto import sharing
 from coxveil_core.crypto.masks import Masks
 from coxveil_core.crypto.residues import PRIMES
+from coxveil_core.crypto.scheme import Shape
 from coxveil_core.errors import RefusalError
 from coxveil_core.privacy.mechanisms import Selection
 from coxveil_core.wire import messages as m
@@ -45,6 +47,37 @@ def test_any_t_holders_open_the_sum_and_any_fewer_get_noise(holders, threshold):
         if all(0 not in stage.keys(holder).sub_keys for holder in few):
             best = shape.ring.add(best, total[:1])  # the part of the ciphertext that sub-key 0's partial carries
         assert is_uniform(lane.decode(best), PRIMES[0])
+
+
+def decrypted_slots(stage, shape, ciphertexts):
+    """All that the whole key shows of a short vector: its low halves and its high halves."""
+    partials = opened_with(stage, stage.roster.holders, shape, ciphertexts)
+    [(lane, _, used)] = shape._pieces()
+    slots = lane.decode(shape.ring.sum(shape.ring.read(partial, 1) for partial in partials))
+    return slots[1 : 1 + used.stop].astype(np.int64).reshape(2, shape.width, shape.slots)
+
+
+def test_the_whole_key_shows_only_noise_in_the_halves_of_one_contribution():
+    stage = Stage()
+    own = stage.contributions(stage.open_job(), 1, exact_query(length=1000, width=4))["a"].message
+    low, high = decrypted_slots(stage, own.terms.shape, own.terms.shape.read(own.ciphertexts))
+    for row, prime in zip(low + high * 2**15, PRIMES, strict=True):
+        assert 0 <= row.min() <= row.max() < prime
+        assert is_uniform(row - prime / 2, prime)
+
+
+def test_the_carries_of_a_sum_do_not_tell_how_it_was_split_between_sites():
+    stage, shape = Stage(), Shape("bfv", 2000, 2)
+    key, seed = stage.keys("h1").joint, sharing.key_seed(stage.roster, "bfv")
+    views = []
+    for request, split in ((b"one", (0, 0, 0)), (b"other", (2**15 - 1, 1, -(2**15)))):
+        sent = []
+        for site, value in zip("abc", split, strict=True):
+            mask = Masks(stage.identities[site], stage.roster).for_request(request, shape.width, shape.slots)
+            sent.append(shape.read(shape.encrypt(np.full(shape.slots, value), mask, key, seed)))
+        views.append(decrypted_slots(stage, shape, shape.ring.sum(sent)).reshape(4, -1))
+    for one, other in zip(*views, strict=True):
+        assert stats.ks_2samp(one, other, method="asymp").pvalue > UNIFORM_BELOW
 
 
 def test_the_whole_key_shows_only_noise_in_one_contribution():

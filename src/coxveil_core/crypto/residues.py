@@ -5,6 +5,7 @@ import numpy as np
 from coxveil_core.arrays import Floats, Ints
 
 PRIMES = (536608769, 536543233, 536215553, 535756801)
+_HALF = 2**15
 
 
 def split(values: Floats | Ints, width: int) -> Ints:
@@ -27,3 +28,25 @@ def combine(residues: Ints) -> Floats | Ints:
     for digit, prime in reversed(list(zip(digits, primes, strict=True))):
         total = total * prime + digit
     return total
+
+
+def halve(masked: Ints) -> Ints:
+    """Rows of residues as one row of low and high halves. Even 8,000 sites' halves add up to less than half a prime.
+
+    The sums of halves show their carries. So the residues must already be masked: then the carries are those of
+    uniform numbers, which tell nothing but the total.
+    """
+    high, low = np.divmod(masked % _column(len(masked)), _HALF)
+    halves: Ints = np.concatenate([low, high])
+    return halves.reshape(1, -1)
+
+
+def rejoin(halves: Ints, width: int) -> Ints:
+    """The residues of a sum, from the sum of its terms' halves."""
+    low, high = halves.reshape(2, width, -1)
+    residues: Ints = (low + high * _HALF) % _column(width)
+    return residues
+
+
+def _column(width: int) -> Ints:
+    return np.array(PRIMES[:width], np.int64)[:, None]

@@ -23,8 +23,10 @@ _CKKS_TOLERANCE = 1e-3
 class Shape:
     """A vector of `slots` values, as residues modulo `width` primes under BFV, or as they are under CKKS.
 
-    It is cut into chunks, each with a ciphertext for every prime. A chunk starts with a 1, so that a sum counts
-    its sites, and is padded with zeros: a missing or doubled partial decryption garbles both.
+    Each prime's row of residues is cut into chunks, and each chunk is a ciphertext modulo that prime. Where it saves
+    ciphertexts, as with a short vector, all the residues travel as halves in the first prime's row. A chunk starts
+    with a 1, so that a sum counts its sites, and is padded with zeros: a missing or doubled partial decryption
+    garbles both.
     """
 
     scheme: SchemeName
@@ -37,7 +39,8 @@ class Shape:
 
     @property
     def ciphertexts(self) -> int:
-        return len(self._pieces())
+        rows, length = self._layout
+        return rows * self._chunks(length)
 
     def encrypt(self, values: Floats | Ints, mask: Ints | None, key: bytes, seed: bytes) -> bytes:
         """`seed` is that of the key's common polynomial. NaN voids a slot: its sum comes out random."""
@@ -47,6 +50,8 @@ class Shape:
             rows: Floats | Ints = residues.split(np.where(void, 0, values), self.width) + mask
             for row, prime in zip(rows, residues.PRIMES, strict=False):
                 row[void] = uniform(secrets.token_bytes(32), prime, int(void.sum()))
+            if self._halved:
+                rows = residues.halve(rows.astype(np.int64))
         else:
             rows = values.astype(np.float64)[None]
             rows[0, void] = uniform(secrets.token_bytes(32), 2**53, int(void.sum())) / 2**53 * _VOID_SPREAD
@@ -65,31 +70,45 @@ class Shape:
     def fuse(self, partials: Iterable[bytes], sites: int) -> Floats | Ints:
         """Open a sum of `sites` contributions, given one partial decryption under every sub-key."""
         summed = self.ring.sum(self.ring.read(partial, self.ciphertexts) for partial in partials)
-        rows = np.empty((self.width, self.slots))
+        rows = np.empty(self._layout)
         for polynomial, (lane, row, chunk) in zip(summed, self._pieces(), strict=True):
             decoded, used = lane.decode(polynomial), chunk.stop - chunk.start
             if not np.abs(np.append(decoded[0] - sites, decoded[1 + used :])).max() < _CKKS_TOLERANCE:
                 raise RefusalError("fusion", "The partial decryptions do not open to a sum over all the sites.")
             rows[row, chunk] = decoded[1 : 1 + used]
-        return residues.combine(rows.astype(np.int64)) if self.scheme == "bfv" else rows[0]
+        if self.scheme == "ckks":
+            return rows.ravel()
+        whole = rows.astype(np.int64)
+        return residues.combine(residues.rejoin(whole, self.width) if self._halved else whole)
+
+    @property
+    def _halved(self) -> bool:
+        return self._chunks(2 * self.width * self.slots) < self.width * self._chunks(self.slots)
+
+    @property
+    def _layout(self) -> tuple[int, int]:
+        """The number and the length of the rows that are encrypted."""
+        return (1, 2 * self.width * self.slots) if self._halved else (self.width, self.slots)
+
+    @property
+    def _room(self) -> int:
+        return _key_context(self.scheme).slots - 1
+
+    def _chunks(self, length: int) -> int:
+        return -(-length // self._room)
 
     def _pieces(self) -> list[tuple[Context, int, slice]]:
-        lanes = [context(prime) for prime in residues.PRIMES[: self.width]] if self.scheme == "bfv" else [context(None)]
-        room = lanes[0].slots - 1
+        rows, length = self._layout
+        lanes = [context(prime) for prime in residues.PRIMES[:rows]] if self.scheme == "bfv" else [context(None)]
         return [
-            (lane, row, slice(first, min(first + room, self.slots)))
-            for first in range(0, self.slots, room)
+            (lane, row, slice(first, min(first + self._room, length)))
+            for first in range(0, length, self._room)
             for row, lane in enumerate(lanes)
         ]
 
 
 def ring_of(scheme: SchemeName) -> Ring:
     return _key_context(scheme).ring
-
-
-def load_all(scheme: SchemeName) -> None:
-    """Build every context now, and not in the middle of a round."""
-    Shape(scheme, 1, len(residues.PRIMES))._pieces()
 
 
 def new_sub_key(scheme: SchemeName, seed: bytes) -> tuple[bytes, bytes]:
