@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -145,3 +147,13 @@ def test_a_failed_import_is_explained():
         "import sys; sys.modules['openfhe'] = None; from coxveil_core.crypto.scheme import ring_of; ring_of('bfv')"
     )
     assert "Python 3.10 with glibc 2.34" in done.stderr
+
+
+def test_threads_do_not_share_their_randomness():
+    def draw(_):
+        barrier.wait()
+        return [new_sub_key("bfv", SEED)[0] for _ in range(3)]
+
+    barrier = threading.Barrier(4)
+    with ThreadPoolExecutor(4) as threads:
+        assert len({secret for drawn in threads.map(draw, range(4)) for secret in drawn}) == 12

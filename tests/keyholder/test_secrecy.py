@@ -16,7 +16,7 @@ from coxveil_core.privacy.mechanisms import Selection
 from coxveil_core.wire import messages as m
 from coxveil_core.wire.partials import Fusion
 from tests.support.probe import Options, exact_query, private_query
-from tests.support.stage import TRUE_SUM, Cast, Stage
+from tests.support.stage import ROWS, TRUE_SUM, Cast, Stage
 
 UNIFORM_BELOW = 1e-9  # encryption takes no seed, so only a gross departure may fail
 
@@ -123,6 +123,25 @@ def test_a_selection_shows_the_aggregator_and_the_broker_only_the_winner():
         for holder in stage.roster.holders:
             with pytest.raises(RefusalError, match="not meant for hub"):
                 Fusion(stage.identities["hub"], stage.roster, partial.terms).add(holder, partial)
+
+
+def test_an_offset_in_a_partial_decryption_cannot_make_a_score_jump():
+    stage, rng = Stage(), np.random.default_rng(0)
+    job = stage.open_job(1.0, Options(selects=True))
+    stage.request(job, 1, private_query(factor=0.01, mechanism=Selection(1.0, 2.0)), recipient="h1")
+    stage.pump(ROWS)
+    shape = stage.drain("h1", m.Contribution)["a"].message.terms.shape
+    key, seed = stage.keys("h1").joint, sharing.key_seed(stage.roster, "bfv")
+    # Each offset lies just below where its slot wraps. Under the key zero, a ciphertext is an offset to a partial.
+    offsets = [
+        lane.encrypt(bytes(len(key)), seed, np.append(0, PRIMES[0] // 2 - rng.integers(256, size=used.stop)))
+        for lane, _, used in shape._pieces()
+    ]
+    offset, opened = shape.read(b"".join(offsets))[::2].tobytes(), []
+    for score in (0, 2**24):
+        sent = shape.encrypt(np.full(shape.slots, score), np.zeros((shape.width, shape.slots), np.int64), key, seed)
+        opened.append(shape.fuse([*opened_with(stage, stage.roster.holders, shape, shape.read(sent)), offset], 1))
+    assert (np.abs(np.abs(opened[1]) - np.abs(opened[0])) <= 2**24).all()
 
 
 def test_the_aggregator_cannot_have_scores_opened_to_itself():

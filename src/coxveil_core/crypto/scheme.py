@@ -32,6 +32,8 @@ class Shape:
     scheme: SchemeName
     slots: int
     width: int
+    whole: bool = False
+    """Never use halves. An offset in a partial decryption then shifts a sum, and cannot make it jump."""
 
     @property
     def ring(self) -> Ring:
@@ -78,12 +80,12 @@ class Shape:
             rows[row, chunk] = decoded[1 : 1 + used]
         if self.scheme == "ckks":
             return rows.ravel()
-        whole = rows.astype(np.int64)
-        return residues.combine(residues.rejoin(whole, self.width) if self._halved else whole)
+        integers = rows.astype(np.int64)
+        return residues.combine(residues.rejoin(integers, self.width) if self._halved else integers)
 
     @property
     def _halved(self) -> bool:
-        return self._chunks(2 * self.width * self.slots) < self.width * self._chunks(self.slots)
+        return not self.whole and self._chunks(2 * self.width * self.slots) < self.width * self._chunks(self.slots)
 
     @property
     def _layout(self) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from coxveil_core.arrays import pack
 from coxveil_core.crypto.ceremony import Opening
 from coxveil_core.crypto.identity import digest
 from coxveil_core.crypto.scheme import SchemeName, Shape
-from coxveil_core.privacy.mechanisms import Approximate, Mechanism
+from coxveil_core.privacy.mechanisms import Approximate, Mechanism, Selection
 from coxveil_core.study.study import Role
 from coxveil_core.wire.records import Delta, Standing
 
@@ -144,7 +144,9 @@ class Terms(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
     @property
     def shape(self) -> Shape:
-        return Shape("ckks" if isinstance(self.mechanism, Approximate) else "bfv", self.slots, self.width)
+        scheme: SchemeName = "ckks" if isinstance(self.mechanism, Approximate) else "bfv"
+        # Scores carry no noise yet, so a key holder that could make one jump would learn of it from the winner.
+        return Shape(scheme, self.slots, self.width, whole=isinstance(self.mechanism, Selection))
 
 
 class Contribution(Message, frozen=True):
