@@ -162,6 +162,16 @@ def test_a_small_cohort_is_refused_and_the_ledger_records_that_this_told_somethi
     assert (replay.faults, replay.totals) == ([], stage.totals())
 
 
+def test_a_round_that_fails_after_its_cohort_passed_is_recorded_too():
+    stage = Stage(unprotected=Unprotected(min_cohort=2, min_cell=0))
+    job = stage.open_job()
+    for reason in ("parameters", "job"):
+        stage.request(job, 1, replace(exact_query(), parameters=b"\xc1"), to="a")
+        stage.pump()
+        assert stage.refusals() == {"a": reason}
+        assert (stage.totals().queries, stage.totals().unprotected) == (0, 1)
+
+
 def test_a_small_cohort_never_refuses_a_private_job():
     stage = Stage(unprotected=Unprotected(min_cohort=100, min_cell=100))
     stage.spend()
@@ -242,6 +252,17 @@ def test_a_job_pins_its_extract_and_a_new_extract_keeps_the_spending(tmp_path):
     assert stage.refusals() == {"a": "extract"}
     stage.spend(0.03)
     assert stage.totals().rho == pytest.approx(0.04)
+
+
+def test_a_job_pins_the_count_of_honest_sites_that_its_result_will_state(tmp_path):
+    stage = Stage(tmp_path)
+    job = stage.open_job(0.1)
+    stage.run_round(job, 1, private_query())
+    stage.restart("a", rules=policy(honest_sites=1))
+    stage.tick()
+    stage.request(job, 2, private_query(), to="a")
+    stage.pump()
+    assert stage.refusals() == {"a": "extract"}
 
 
 def test_a_stricter_policy_stops_an_open_job(tmp_path):

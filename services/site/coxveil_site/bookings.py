@@ -152,7 +152,7 @@ class Bookings:
             return answer
 
     def charge_screening(self, booking: Booking) -> None:
-        """Record that the job is refused for its cohort, and end it, so that it cannot ask again."""
+        """Record that an unprotected job failed on the rows, and end it, so that it cannot ask again."""
         with self._db.transaction():
             event = Screening(booking.study, booking.id, booking.analyst)
             self._ledger.append(event, self._ledger.head()[0].totals.plus(SCREENING_CHARGE), self._policy.budget)

@@ -11,6 +11,7 @@ from coxveil_core.crypto.scheme import SchemeName, ring_of
 from coxveil_core.errors import RefusalError
 from coxveil_core.privacy.mechanisms import Mechanism, Selection
 from coxveil_core.privacy.noise import SecureNoise
+from coxveil_core.storage import StorageError
 from coxveil_core.study.study import Study
 from coxveil_core.wire import envelope
 from coxveil_core.wire import messages as m
@@ -39,6 +40,8 @@ class Site(Party):
             raise LedgerError(f"The ledger of {identity.name} was carried over to a new identity. Serve that one.")
         self.policy, self._ledger, self._extract = policy, ledger, extract
         self._honest = policy.honest(len(self.roster.sites))
+        # A result states one count of honest sites for all of its rounds, so a job pins that as it does the rows.
+        self._pinned = digest("pinned", extract.version, str(self._honest).encode())
         self._bookings = Bookings(ledger, policy)
         self._witnesses = Witnesses(self, ledger)
         self._masks = Masks(identity, self.roster)
@@ -125,7 +128,7 @@ class Site(Party):
                 self._bookings.note(self.study, job, "held")
             return m.Held(job_id, "It holds each job until its operator approves.")
         self._require_attested(reserve, task.scheme)
-        self._bookings.reserve(self.study, job, self._extract.version, reserve.key)
+        self._bookings.reserve(self.study, job, self._pinned, reserve.key)
         return reserved
 
     def _admitted(self, job: Signed[m.Job]) -> Task:
@@ -148,12 +151,8 @@ class Site(Party):
                 del self._responders[next(iter(self._responders))]
             position = self.roster.sites.index(self.name)
             responder = Responder(task.analysis, task.options, scope_of(self.study), position, self._extract.table)
-            try:
-                if not task.analysis.private:
-                    self.policy.admit_cohort(responder.census())
-            except RefusalError:
-                self._bookings.charge_screening(booking)
-                raise
+            if not task.analysis.private:
+                self.policy.admit_cohort(responder.census())
             self._responders[booking.id] = responder
         return self._responders[booking.id]
 
@@ -189,6 +188,19 @@ class Site(Party):
         task = self._vetted(booking, request, terms)
         charge = self._price(terms.mechanism)
         self._bookings.after(booking, charge)  # before any row is read, or a refused round could be timed for free
+        try:
+            return self._release(booking, task, request, terms, charge, key)
+        except StorageError:
+            raise
+        except Exception:
+            # Whatever stops an unprotected round from here on tells something, if only that the cohort passed.
+            if not task.analysis.private:
+                self._bookings.charge_screening(booking)
+            raise
+
+    def _release(
+        self, booking: Booking, task: Task, request: m.Request, terms: m.Terms, charge: Totals, key: bytes
+    ) -> StoredAnswer:
         values = self._responder(booking, task).answer(request.query, SecureNoise())
         shape = terms.shape
         mask = self._masks.for_request(terms.digest, shape.width, shape.slots) if shape.scheme == "bfv" else None
@@ -206,7 +218,7 @@ class Site(Party):
                 contribution=digest("contribution", ciphertexts).hex(),
                 statistic=request.query.statistic,
                 mechanism=terms.mechanism,
-                sites=sites,
+                sites=len(self.roster.sites),
                 honest_sites=self._honest,
                 charge=charge,
                 job_totals=job_totals,
@@ -220,8 +232,10 @@ class Site(Party):
         return self._bookings.charge(booking, charge, describe, wrap)
 
     def _vetted(self, booking: Booking, request: m.Request, terms: m.Terms) -> Task:
-        if booking.extract != self._extract.version:
-            raise RefusalError("extract", "Its data file was replaced while the job ran. Submit the job again.")
+        if booking.extract != self._pinned:
+            raise RefusalError(
+                "extract", "Its data file or its `honest_sites` changed during the job. Submit it again."
+            )
         signed = envelope.verify(booking.signed, self.study, m.Job)
         job, task = signed.message, self._admitted(signed)
         require_current(job)

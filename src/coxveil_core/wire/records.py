@@ -91,7 +91,7 @@ class Release(_Event, frozen=True, tag="release", kw_only=True):
 
 
 class Screening(_Event, frozen=True, tag="screening"):
-    """The site told an unprotected job that its cohort is too small. That is an exact fact, so it voids ε too."""
+    """An unprotected round failed on the rows, as for too small a cohort. That is an exact fact, so it voids ε too."""
 
     study: str
     job: str
