@@ -142,3 +142,9 @@ def test_catches_a_recovery_that_rests_on_an_invented_receipt(stage, tmp_path):
     fresh = Ledger.create(None, identity, "cohort")
     recover(fresh, stage.policy, [sign_record(identity, replace(fresh.head()[0], sequence=50))])
     assert "recovered to less" in verify(stage, tmp_path, a=export_text(identity, fresh.lines()))["faults"][0]
+
+
+def test_catches_a_release_from_a_retired_ledger(stage, tmp_path):
+    stage.ledgers["a"].retire(stage.policy.budget)
+    stage.spend(0.01, rounds=1)
+    assert "had been retired" in verify(stage, tmp_path)["faults"][0]

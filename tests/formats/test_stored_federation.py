@@ -15,7 +15,6 @@ from coxveil.cli import main
 from coxveil.results.loading import result_of
 from coxveil_core.analyses.cox.options import CoxOptions
 from coxveil_core.study.loading import load_study
-from coxveil_site.ledger import LedgerError
 from tests.support.stored import serving
 
 STORED = Path(__file__).with_name("federation-1")
@@ -42,22 +41,3 @@ def test_homes_ledgers_keys_and_results_carry_on(tmp_path):
         later = analyst.run("cox", CoxOptions(example.FORMULA))
     assert later.result["coefficients"][0]["estimate"] == pytest.approx(-0.2638716, abs=1e-7)
     assert [receipt.queries for receipt in later.receipts] == [FACTS["rounds"] + later.rounds] * 3
-
-
-def test_a_new_identity_takes_over_what_the_holders_remember_and_retires_the_old_ledger(tmp_path):
-    shutil.copytree(STORED / "homes", tmp_path / "homes")
-    old, new = tmp_path / "homes" / "abc", tmp_path / "new"
-
-    def run(*arguments):
-        done = CliRunner().invoke(main, list(map(str, arguments)))
-        assert done.exit_code == 0, done.output
-        return done.stdout
-
-    shutil.rmtree(old / "state")
-    run("ledger", "init", "--home", old)  # a ledger that has forgotten everything
-    run("party", "init", "abc", "--role", "site", "--home", new)
-    shutil.copy(old / "policy.yaml", new)
-    run("ledger", "init", "--home", new, "--carry", old, "--from", STORED / "exports.jsonl")
-    assert json.loads(run("budget", "--home", new, "--json"))["sites"][0]["epsilon_spent"] == pytest.approx(1.0)
-    with pytest.raises(LedgerError, match="carried over"), serving(tmp_path / "homes"):
-        pass

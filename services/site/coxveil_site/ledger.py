@@ -36,8 +36,9 @@ CREATE INDEX jobs_by_state ON jobs (state);
 CREATE TABLE job_keys (job TEXT PRIMARY KEY, key BLOB NOT NULL);
 CREATE TABLE answers (job TEXT PRIMARY KEY, request BLOB NOT NULL, receipt TEXT NOT NULL, contribution BLOB NOT NULL)
 """
-_RECOVERIES = "recovery"
-"""Stands in the study column of a recovery's entry."""
+_RECOVERIES, _RETIREMENTS = "recovery", "retirement"
+_FILED_UNDER: dict[type[Event], str] = {Recovery: _RECOVERIES, Retirement: _RETIREMENTS}
+"""What stands in the study column of an entry that belongs to no study, but must be found again."""
 
 
 class LedgerError(CoxveilError):
@@ -128,7 +129,7 @@ class Ledger:
             last, previous = after or head
             not_before = max(last.time, head[0].time)
             line = self._entry(last.sequence + 1, previous, not_before, event, totals, budget.epsilon, budget.delta)
-            study = event.study if isinstance(event, Release) else _RECOVERIES if isinstance(event, Recovery) else ""
+            study = event.study if isinstance(event, Release) else _FILED_UNDER.get(type(event), "")
             self.db.run("INSERT INTO entries VALUES (?, ?, ?)", last.sequence + 1, study, line)
             return line
 
@@ -137,7 +138,8 @@ class Ledger:
 
     @property
     def retired(self) -> bool:
-        return isinstance(self.head()[0].event, Retirement)
+        """For good, whatever a recovery adds later."""
+        return bool(self.db.rows("SELECT 1 FROM entries WHERE study = ?", _RETIREMENTS))
 
     def last_recovery(self) -> Entry | None:
         line = self.db.value("SELECT line FROM entries WHERE study = ? ORDER BY sequence DESC LIMIT 1", _RECOVERIES)

@@ -13,6 +13,7 @@ from coxveil_core.wire.records import (
     Entry,
     Recovery,
     Release,
+    Retirement,
     Screening,
     Totals,
     read_record,
@@ -31,6 +32,9 @@ class Replay:
     entries: dict[int, tuple[Entry, str]] = field(default_factory=dict)
     recovered: list[Entry] = field(default_factory=list)
     """The receipts on which recoveries rest."""
+    carried: str = ""
+    """The last entry of the site's previous identity, from which this ledger starts."""
+    retired: bool = False
     _recoveries: list[Entry] = field(default_factory=list)
     _jobs: dict[str, Totals] = field(default_factory=lambda: defaultdict(Totals))
 
@@ -44,6 +48,7 @@ class Replay:
                     follows |= self._recover(entry, entry.event)
                 if isinstance(entry.event, Creation) and entry.event.carried:
                     self.totals = self.totals.at_least(read_record(entry.event.carried, Entry, None)[0].totals)
+                    self.carried = entry.event.carried
                     self.notes.append("it starts from the spending of the site's previous identity")
             except RefusalError as error:
                 self.faults.append(f"record {number} was edited. {error}")
@@ -52,6 +57,9 @@ class Replay:
                 self.faults.append(f"entry {entry.sequence} does not follow the one before it: removed or reordered")
             if isinstance(entry.event, Creation) != (entry.sequence == 0):
                 self.faults.append(f"entry {entry.sequence}: only a ledger's first entry creates it")
+            if self.retired and isinstance(entry.event, Release | Screening):
+                self.faults.append(f"entry {entry.sequence} spends from a ledger that had been retired")
+            self.retired |= isinstance(entry.event, Retirement)
             if isinstance(entry.event, Release):
                 self._release(entry, entry.event)
             if isinstance(entry.event, Screening):
@@ -62,6 +70,17 @@ class Replay:
             self.head, previous = entry, digest
         if self.head is None:
             self.faults.append("it has no entries")
+
+    def signed(self, line: str) -> bool:
+        try:
+            read_record(line, Entry, self.card)
+        except RefusalError:
+            return False
+        return True
+
+    def inherits(self, earlier: Entry) -> bool:
+        """Whether it started from at least the spending in this entry of a previous identity."""
+        return bool(self.carried) and read_record(self.carried, Entry, None)[0].totals.covers(earlier.totals)
 
     def covers(self, sequence: int) -> bool:
         """Whether an entry that the ledger lacks lies in a stretch that a recovery made good."""

@@ -4,13 +4,14 @@ import secrets
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from coxveil.audit.export import read_exports
 from coxveil.enrolment.home import Home
 from coxveil_core.crypto.identity import Identity
 from coxveil_core.errors import InputError, JobError, RefusalError
-from coxveil_core.study.study import Study
+from coxveil_core.study.study import Roster, Study
 from coxveil_core.wire import envelope
 from coxveil_core.wire.amqp import BrokerError
 from coxveil_core.wire.messages import Recall, Recalled
@@ -23,8 +24,14 @@ from coxveil_site.recovery import recover
 _WAIT_SECONDS = 10.0
 
 
-def recover_ledger(home: Home, policy: Policy, exports: Sequence[Path], *, offline: bool) -> tuple[bool, Standing]:
-    """Whether the ledger was behind, and where it stands now."""
+@dataclass(frozen=True)
+class Recovered:
+    was_behind: bool
+    retired: bool
+    standing: Standing
+
+
+def recover_ledger(home: Home, policy: Policy, exports: Sequence[Path], *, offline: bool) -> Recovered:
     identity, path = home.identity, home.ledger_path
     receipts = [receipt for export in exports for receipt in _exported(export, identity)]
     ledger, ask = None, not offline
@@ -42,24 +49,35 @@ def recover_ledger(home: Home, policy: Policy, exports: Sequence[Path], *, offli
             "There is no ledger, and no receipt to rebuild it from. Give key holders' exports with --from."
         )
     with closing(ledger or Ledger.create(path, identity, policy.dataset)) as ledger:
-        return recover(ledger, policy, receipts), Standing.of(ledger.head()[0])
+        return Recovered(recover(ledger, policy, receipts), ledger.retired, Standing.of(ledger.head()[0]))
 
 
-def carry_ledger(old: Home, new: Home, policy: Policy, exports: Sequence[Path]) -> None:
-    """Start a new identity's ledger from the old one's spending, which is first held against the key holders'."""
+def carry_ledger(old: Home, new: Home, policy: Policy, exports: Sequence[Path], *, offline: bool) -> None:
+    """Start a new identity's ledger from the old one's spending, which is first held against the key holders'.
+
+    Holders know a site by its key, so what is not carried over now is never caught later.
+    """
     if new.ledger_path.exists():
         raise InputError(f"A ledger already exists at {new.ledger_path}, and is never replaced.")
+    if not old.ledger_path.exists():
+        raise InputError(
+            f"The old identity has no ledger at {old.ledger_path}. Name its folder with --carry-state. "
+            "If the ledger is lost, first run `coxveil ledger recover` on the old home."
+        )
+    if offline:
+        _require_enough_holders(old, exports)
     try:
-        recover_ledger(old, policy, exports, offline=bool(exports))
+        recover_ledger(old, policy, exports, offline=offline)
     except (BrokerError, JobError) as error:
-        raise InputError(f"{error} If the old identity is revoked, give key holders' exports with --from.") from error
+        raise InputError(
+            f"{error} If the old identity is revoked, give key holders' exports with --from, and add --offline."
+        ) from error
     with closing(Ledger.open(old.ledger_path, old.identity, policy.dataset)) as previous:
         previous.retire(policy.budget)
         Ledger.create(new.ledger_path, new.identity, policy.dataset, previous).close()
 
 
 def recall(identity: Identity, study: Study, mailbox: Mailbox, wait: float = _WAIT_SECONDS) -> list[str]:
-    """Any n − t + 1 holders include one of the t who opened a sum, so fewer are not enough."""
     roster, nonce = study.roster, secrets.token_hex(16)
     heard: dict[str, tuple[str, ...]] = {}
     until, repeat = time.monotonic() + wait, 0.0
@@ -72,11 +90,28 @@ def recall(identity: Identity, study: Study, mailbox: Mailbox, wait: float = _WA
             signed = envelope.verify(mailbox.receive(min(repeat, until) - now) or b"", study, Recalled)
             if signed.message.nonce == nonce:
                 heard[signed.sender.name] = signed.message.receipts
-    needed = len(roster.holders) - roster.threshold + 1
-    if len(heard) < needed:
+    if len(heard) < (needed := _witnesses_needed(roster)):
         silent = ", ".join(sorted(set(roster.holders) - set(heard)))
         raise JobError(f"Recovery needs {needed} key holders of {study.name}, and there is no answer from {silent}.")
     return [receipt for receipts in heard.values() for receipt in receipts]
+
+
+def _witnesses_needed(roster: Roster) -> int:
+    """Any n − t + 1 holders include one of the t who opened a sum, so fewer are not enough."""
+    return len(roster.holders) - roster.threshold + 1
+
+
+def _require_enough_holders(home: Home, exports: Sequence[Path]) -> None:
+    covers = [export.cover for path in exports for export in read_exports(path)]
+    for study in (membership.study for membership in home.memberships() if membership.active):
+        roster = study.roster
+        given = {cover.card for cover in covers if cover.study == roster.id}
+        lacking = [name for name in roster.holders if roster.cards[name] not in given]
+        if len(roster.holders) - len(lacking) < (needed := _witnesses_needed(roster)):
+            raise InputError(
+                f"With --offline, --from must give the latest exports of {needed} of the key holders of {study.name}. "
+                f"There is none from {', '.join(lacking)}."
+            )
 
 
 def _exported(path: Path, identity: Identity) -> list[str]:

@@ -1,5 +1,6 @@
 """An offline audit: replay each ledger, check each key holder's log, and hold the two against each other."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -7,7 +8,7 @@ from msgspec import Struct
 from coxveil.audit.export import Export
 from coxveil.audit.ledgers import Replay
 from coxveil_core.errors import RefusalError
-from coxveil_core.study.study import Study
+from coxveil_core.study.study import Card, Study
 from coxveil_core.wire.records import Decryption, Entry, Release, read_record
 
 
@@ -51,9 +52,13 @@ class _Auditor:
         self._exports, self._studies = exports, studies
         self._faults: list[str] = []
         self._notes: list[str] = []
-        self._ledgers: dict[str, Replay] = {}
-        self._exported: dict[str, float] = {}
-        self._opened: dict[str, set[int]] = {}
+        self._ledgers: dict[Card, Replay] = {}
+        self._exported: dict[Card, float] = {}
+        self._current: dict[str, Replay] = {}
+        """By site, the ledger that no other has taken over."""
+        self._owners: dict[str, Replay | None] = {}
+        """By a receipt's digest. None stands for a previous identity whose ledger is not in the audit."""
+        self._opened: dict[str, set[str]] = defaultdict(set)
         self._requests: dict[tuple[str, int], str] = {}
 
     def audit(self) -> Audit:
@@ -61,8 +66,10 @@ class _Auditor:
         for export in self._exports:
             if export.cover.card.role == "site":
                 self._replay(export)
+        for ledger in self._ledgers.values():
+            self._check_succession(ledger)
         holders = [self._check_log(export) for export in self._exports if export.cover.card.role == "keyholder"]
-        sites = [self._summary(name, ledger) for name, ledger in sorted(self._ledgers.items()) if ledger.head]
+        sites = [self._summary(name, ledger) for name, ledger in sorted(self._current.items()) if ledger.head]
         faults, notes = (list(dict.fromkeys(lines)) for lines in (self._faults, self._notes))
         return Audit(not faults, sites, holders, faults, notes)
 
@@ -83,19 +90,31 @@ class _Auditor:
             self._notes.append("Without a key holder's log, a ledger that its own site cut short would not show")
 
     def _replay(self, export: Export) -> None:
-        name = export.cover.card.name
-        if name in self._ledgers:
-            self._faults.append(f"There are two ledgers of {name}. Give only the latest export")
+        card = export.cover.card
+        if card in self._ledgers:
+            self._faults.append(f"There are two ledgers of {card.name}. Give only the latest export")
             return
-        ledger = self._ledgers[name] = Replay(export.cover.card)
-        self._exported[name], self._opened[name] = export.cover.time, set()
+        ledger = self._ledgers[card] = Replay(card)
+        self._exported[card] = export.cover.time
         ledger.read(export.lines)
-        self._faults += (f"The ledger of {name}: {fault}" for fault in ledger.faults)
-        self._notes += (f"The ledger of {name}: {note}" for note in ledger.notes)
+        self._faults += (f"The ledger of {card.name}: {fault}" for fault in ledger.faults)
+        self._notes += (f"The ledger of {card.name}: {note}" for note in ledger.notes)
+
+    def _check_succession(self, ledger: Replay) -> None:
+        """A site that replaced its identity has two ledgers, and its budget must not start anew in the second."""
+        name, others = ledger.card.name, (other for other in self._ledgers.values() if other is not ledger)
+        heirs = [other for other in others if other.carried and ledger.signed(other.carried)]
+        if not heirs:
+            if self._current.setdefault(name, ledger) is not ledger:
+                self._faults.append(f"There are two ledgers of {name}, and neither carries the other's spending over")
+        elif len(heirs) > 1 or not ledger.retired:
+            self._faults.append(f"More than one ledger can spend what was left in the previous ledger of {name}")
+        elif ledger.head is not None and not heirs[0].inherits(ledger.head):
+            self._faults.append(f"The ledger of {heirs[0].card.name} carried over less than its previous one spent")
 
     def _check_log(self, export: Export) -> HolderAudit:
         cover, previous = export.cover, ""
-        name = cover.card.name
+        name, decryptions = cover.card.name, []
         for number, line in enumerate(export.lines):
             try:
                 if number >= cover.records:
@@ -108,6 +127,8 @@ class _Auditor:
             if (decryption.sequence, decryption.previous) != (number, previous):
                 self._faults.append(f"The log of {name}: decryption {decryption.sequence} is out of its chain")
             previous = digest
+            decryptions.append(decryption)
+        for decryption in decryptions:  # after the receipts, which tell whose each digest is
             self._check_decryption(decryption)
         return HolderAudit(name, cover.records)
 
@@ -116,7 +137,8 @@ class _Auditor:
         if self._requests.setdefault((decryption.job, decryption.round), decryption.request) != decryption.request:
             self._faults.append(f"Key holders opened two different sums for {what}")
         for site, (sequence, digest) in decryption.receipts.items():
-            entry = self._held(decryption.holder, site, sequence, digest, decryption.time)
+            ledger = self._owners.get(digest, self._current.get(site))
+            entry = self._held(decryption.holder, ledger, sequence, digest, decryption.time)
             if entry is None:
                 continue
             release = entry.event
@@ -124,23 +146,30 @@ class _Auditor:
                 self._faults.append(f"{decryption.holder} opened {what}, which entry {sequence} of {site} is not for")
             elif release.sites != len(decryption.receipts):
                 self._faults.append(f"{decryption.holder} opened {what} without all of its {release.sites} sites")
-            self._opened[site].add(sequence)
+            self._opened[site].add(digest)
 
     def _check_receipt(self, holder: str, line: str) -> None:
         """This also covers contributions to rounds that were never opened."""
-        site = read_record(line, Entry, None)[0].site
-        if site in self._ledgers:
-            ledger = self._ledgers[site]
-            entry, digest = read_record(line, Entry, ledger.card)
-            lost = self._held(holder, site, entry.sequence, digest, entry.time) is None
+        entry, digest = read_record(line, Entry, None)
+        named = [ledger for card, ledger in self._ledgers.items() if card.name == entry.site]
+        ledger = self._owners[digest] = next((ledger for ledger in named if ledger.signed(line)), None)
+        if ledger is not None:
+            lost = self._held(holder, ledger, entry.sequence, digest, entry.time) is None
             if lost and ledger.covers(entry.sequence) and not ledger.accounts_for(entry):
-                self._faults.append(f"The ledger of {site} was recovered to less than receipts that {holder} holds")
+                self._faults.append(
+                    f"The ledger of {entry.site} was recovered to less than receipts that {holder} holds"
+                )
+        elif named and not any(ledger.inherits(entry) for ledger in named):
+            self._faults.append(
+                f"{holder} holds receipts that another identity of {entry.site} signed, and no ledger here carries "
+                "their spending over"
+            )
 
-    def _held(self, holder: str, site: str, sequence: int, digest: str, when: float) -> Entry | None:
+    def _held(self, holder: str, ledger: Replay | None, sequence: int, digest: str, when: float) -> Entry | None:
         """The ledger's entry for a receipt that a key holder saw."""
-        ledger = self._ledgers.get(site)
         if ledger is None or ledger.head is None:
             return None
+        site = ledger.card.name
         entry, own_digest = ledger.entries.get(sequence, (None, ""))
         if own_digest == digest:
             return entry
@@ -148,7 +177,7 @@ class _Auditor:
             return None
         if sequence <= ledger.head.sequence:
             self._faults.append(f"The ledger of {site} differs from receipts that {holder} holds")
-        elif when > self._exported[site]:
+        elif when > self._exported[ledger.card]:
             self._faults.append(f"{site} has released more since its export. Export key holders first, then sites")
         else:
             self._faults.append(f"The ledger of {site} ends before receipts that {holder} holds: its tail is cut off")

@@ -41,6 +41,7 @@ exports_option = click.option(
     metavar="FILE",
     help="Also take receipts from a key holder's audit export, as for a study that has closed.",
 )
+offline_option = click.option("--offline", is_flag=True, help="Ask no key holder, and use only the --from files.")
 
 
 @click.group()
@@ -57,8 +58,9 @@ def ledger() -> None:
 )
 @click.option("--carry-state", type=FOLDER, metavar="DIR", help="That identity's state.  [default: OLD_HOME/state]")
 @exports_option
+@offline_option
 @home_options
-def init(home: "Home", carry: Path | None, carry_state: Path | None, exports: tuple[Path, ...]) -> None:
+def init(home: "Home", carry: Path | None, carry_state: Path | None, exports: tuple[Path, ...], offline: bool) -> None:
     """Create the ledger of a new data set, once. For a lost ledger, use `recover`."""
     from coxveil.audit.recall import carry_ledger
     from coxveil.enrolment.home import Home
@@ -66,9 +68,9 @@ def init(home: "Home", carry: Path | None, carry_state: Path | None, exports: tu
 
     policy = policy_of(home)
     if carry is not None:
-        carry_ledger(Home(carry, carry_state), home, policy, exports)
-    elif carry_state or exports:
-        raise click.UsageError("--carry-state and --from need --carry.")
+        carry_ledger(Home(carry, carry_state), home, policy, exports, offline=offline)
+    elif carry_state or exports or offline:
+        raise click.UsageError("--carry-state, --from and --offline need --carry.")
     else:
         Ledger.create(home.ledger_path, home.identity, policy.dataset).close()
     click.echo(f"Created {home.ledger_path} for the data set {policy.dataset}. Keep it on a disk that lasts.")
@@ -76,13 +78,19 @@ def init(home: "Home", carry: Path | None, carry_state: Path | None, exports: tu
 
 @ledger.command()
 @exports_option
-@click.option("--offline", is_flag=True, help="Ask no key holder, and use only the --from files.")
+@offline_option
 @home_options
 def recover(home: "Home", exports: tuple[Path, ...], offline: bool) -> None:
     """Rebuild spending from the receipts that key holders kept. It never lowers a total."""
     from coxveil.audit.recall import recover_ledger
 
-    was_behind, standing = recover_ledger(home, policy_of(home), exports, offline=offline)
+    recovered = recover_ledger(home, policy_of(home), exports, offline=offline)
+    standing = recovered.standing
     epsilon = "no guarantee" if standing.unprotected_releases else f"ε = {standing.epsilon_spent:.4g} spent"
-    verdict = "Recovered" if was_behind else "No receipt seen so far is missing from the ledger"
+    verdict = "Recovered" if recovered.was_behind else "No receipt seen so far is missing from the ledger"
     click.echo(f"{verdict}: {standing.queries:,} queries, {epsilon}.")
+    if recovered.was_behind and recovered.retired:
+        raise click.ClickException(
+            "This ledger had been carried over without that spending, so the new identity's ε is too low. "
+            "Stop that site, and tell its privacy officer."
+        )

@@ -1,0 +1,112 @@
+"""A site replaces its identity, in a copy of the stored federation, where each site has spent ε = 1."""
+
+import json
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from coxveil.cli import main
+from coxveil.enrolment.home import Home
+from coxveil_keyholder.store import KeyStore
+from coxveil_site.ledger import LedgerError
+from tests.support.stored import serving
+
+STORED = Path(__file__).parents[1] / "formats" / "federation-1"
+EXPORTS = ("--from", STORED / "exports.jsonl")
+
+
+def run(*arguments, fails=False):
+    done = CliRunner().invoke(main, list(map(str, arguments)))
+    assert bool(done.exit_code) == fails, done.output
+    return done.output
+
+
+class Homes:
+    def __init__(self, folder):
+        shutil.copytree(STORED / "homes", folder / "homes")
+        self.folder, self.old, self.new = folder, folder / "homes" / "abc", folder / "new"
+        run("party", "init", "abc", "--role", "site", "--home", self.new)
+        shutil.copy(self.old / "policy.yaml", self.new)
+
+    def forget(self):
+        shutil.rmtree(self.old / "state")
+        run("ledger", "init", "--home", self.old)
+
+    def carry(self, *options, fails=False):
+        output = run("ledger", "init", "--home", self.new, "--carry", self.old, *options, fails=fails)
+        assert (self.new / "state" / "abc.ledger.sqlite").exists() != fails
+        return output
+
+    def export(self, home):
+        path = self.folder / f"{home.name}.jsonl"
+        run("audit", "export", "--home", home, "--out", path)
+        return path
+
+    def audit(self, *homes, fails=False):
+        files = map(self.export, [*homes, self.folder / "homes" / "keyholder-1"])
+        return json.loads(run("audit", "verify", *files, "--json", fails=fails).splitlines()[0])
+
+
+@pytest.fixture
+def homes(tmp_path):
+    return Homes(tmp_path)
+
+
+def test_a_new_identity_takes_over_what_the_holders_remember_and_retires_the_old_ledger(homes):
+    homes.forget()
+    homes.carry(*EXPORTS, "--offline")
+    [site] = json.loads(run("budget", "--home", homes.new, "--json"))["sites"]
+    assert site["epsilon_spent"] == pytest.approx(1.0)
+    with pytest.raises(LedgerError, match="carried over"), serving(homes.folder / "homes"):
+        pass
+
+
+def test_exports_alone_do_not_replace_asking_the_holders(homes):
+    assert "tls.key" in homes.carry(*EXPORTS, fails=True)  # the stored homes cannot reach a broker
+
+
+def test_offline_needs_exports_from_the_study_s_own_holders(homes):
+    homes.forget()
+    other = homes.export(homes.folder / "homes" / "gcb")
+    assert "none from keyholder-1, keyholder-2" in homes.carry("--from", other, "--offline", fails=True)
+
+
+def test_a_ledger_that_lies_elsewhere_is_not_made_anew(homes):
+    elsewhere = (homes.old / "state").rename(homes.folder / "elsewhere")
+    assert "--carry-state" in homes.carry(*EXPORTS, "--offline", fails=True)
+    homes.carry(*EXPORTS, "--offline", "--carry-state", elsewhere)
+
+
+@pytest.mark.parametrize("with_old", [False, True])
+def test_the_new_ledger_passes_an_audit_against_the_holders_of_the_old(homes, with_old):
+    homes.carry(*EXPORTS, "--offline")
+    [site] = homes.audit(homes.new, *[homes.old] * with_old)["sites"]
+    assert site["epsilon"] == pytest.approx(1.0)
+    assert site["opened"] == site["queries"] * with_old
+
+
+def test_an_audit_catches_a_new_identity_with_a_fresh_budget(homes):
+    run("ledger", "init", "--home", homes.new)
+    assert "no ledger here carries" in homes.audit(homes.new, fails=True)["faults"][0]
+    assert "neither carries" in homes.audit(homes.new, homes.old, fails=True)["faults"][0]
+
+
+def test_an_audit_catches_an_old_ledger_that_can_still_spend(homes):
+    shutil.copytree(homes.old, homes.folder / "copy")
+    homes.carry(*EXPORTS, "--offline")
+    assert "More than one ledger" in homes.audit(homes.new, homes.folder / "copy", fails=True)["faults"][0]
+
+
+def test_receipts_that_turn_up_late_are_reported_and_do_not_revive_the_old_ledger(homes):
+    homes.forget()
+    holder = homes.folder / "homes" / "keyholder-2"
+    with closing(KeyStore(Home(holder).store_path())) as store:
+        store._db.run("DELETE FROM receipts")
+    homes.carry("--from", homes.export(holder), "--offline")
+    assert "too low" in run("ledger", "recover", "--home", homes.old, *EXPORTS, "--offline", fails=True)
+    assert "carried over less" in homes.audit(homes.new, homes.old, fails=True)["faults"][0]
+    with pytest.raises(LedgerError, match="carried over"), serving(homes.folder / "homes"):
+        pass
