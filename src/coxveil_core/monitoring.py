@@ -38,7 +38,8 @@ class Merged(Collector):
 
 
 def labels_of(service: Party) -> Labels:
-    return {"party": service.name, "study": service.study.name}
+    """Two coordinators may give their studies one name, so the id tells them apart."""
+    return {"party": service.name, "study": service.study.name, "study_id": service.roster.id}
 
 
 def counter(name: str, documentation: str, readings: Readings) -> Metric:

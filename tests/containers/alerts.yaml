@@ -100,7 +100,7 @@ tests:
           - exp_labels: {severity: critical, behind: releases, study: s}
             exp_annotations: {summary: A key holder of s helped to open more sums than a site contributed to.}
 
-  - name: key holders go offline one after another, while a study that needs all of its own keeps them
+  - name: key holders go offline one after another, while a study of the same name keeps the two that it needs
     interval: 1m
     input_series:
       - {series: 'coxveil_keyholder_threshold{study="s"}', values: 2x30}
@@ -108,9 +108,9 @@ tests:
       - {series: 'coxveil_party_online{study="s", party="k2", role="keyholder"}', values: 1x19 0x10}
       - {series: 'coxveil_party_online{study="s", party="k3", role="keyholder"}', values: 1x30}
       - {series: 'coxveil_party_online{study="s", party="abc", role="site"}', values: 1x12 0 0 1x15}
-      - {series: 'coxveil_keyholder_threshold{study="t"}', values: 2x30}
-      - {series: 'coxveil_party_online{study="t", party="k4", role="keyholder"}', values: 1x30}
-      - {series: 'coxveil_party_online{study="t", party="k5", role="keyholder"}', values: 1x30}
+      - {series: 'coxveil_keyholder_threshold{study="s", study_id="2"}', values: 2x30}
+      - {series: 'coxveil_party_online{study="s", study_id="2", party="k4", role="keyholder"}', values: 1x30}
+      - {series: 'coxveil_party_online{study="s", study_id="2", party="k5", role="keyholder"}', values: 1x30}
     alert_rule_test:
       - {eval_time: 9m, alertname: CoxveilPartyOffline}
       - {eval_time: 9m, alertname: CoxveilQuorumAtRisk}

@@ -48,11 +48,12 @@ def test_spending_comes_from_disk_and_one_family_holds_both_sources(tmp_path):
 def test_a_ledger_that_serves_two_studies_is_reported_once():
     stage = Stage()
     stage.spend(rounds=2)
-    other = structs.replace(stage.study, name="other", federation=structs.replace(stage.roster, id="f" * 32))
+    other = structs.replace(stage.study, federation=structs.replace(stage.roster, id="f" * 32))
     second = Site(stage.identities["a"], other, stage.policy, stage.ledgers["a"], Extract(table([1.0])), stage.send)
     text = scrape(stage, second)
     assert values(text, "coxveil_queries_total", source="ledger") == [2]
-    assert [values(text, "coxveil_study_releases_total", study=name) for name in ("trial", "other")] == [[2], [0]]
+    for study, releases in ((stage.study, 2), (other, 0)):
+        assert values(text, "coxveil_study_releases_total", study="trial", study_id=study.roster.id) == [releases]
 
 
 def test_one_unprotected_release_makes_epsilon_infinite():

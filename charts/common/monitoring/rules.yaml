@@ -41,8 +41,8 @@ groups:
 
       - alert: CoxveilCountsDisagree
         expr: |
-          max by (study, site, dataset) (coxveil_queries_total{source="keyholder"} offset 2m)
-          > min by (study, site, dataset) (coxveil_queries_total{source="receipt"})
+          max by (study, study_id, site, dataset) (coxveil_queries_total{source="keyholder"} offset 2m)
+          > min by (study, study_id, site, dataset) (coxveil_queries_total{source="receipt"})
         for: 15m
         labels: {severity: critical, behind: aggregator}
         annotations:
@@ -51,8 +51,8 @@ groups:
       # Growth is compared, and not totals, because a site may have joined the study late.
       - alert: CoxveilCountsDisagree
         expr: |
-          max by (study) (coxveil_partial_decryptions_total offset 2m - coxveil_partial_decryptions_total offset 1h)
-          > min by (study) (coxveil_study_releases_total - coxveil_study_releases_total offset 75m)
+          max by (study, study_id) (coxveil_partial_decryptions_total offset 2m - coxveil_partial_decryptions_total offset 1h)
+          > min by (study, study_id) (coxveil_study_releases_total - coxveil_study_releases_total offset 75m)
         for: 5m
         labels: {severity: critical, behind: releases}
         annotations:
@@ -61,7 +61,7 @@ groups:
   - name: coxveil-operations
     rules:
       - alert: CoxveilPartyOffline
-        expr: max by (study, party, role) (coxveil_party_online) == 0
+        expr: max by (study, study_id, party, role) (coxveil_party_online) == 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -70,9 +70,9 @@ groups:
       # A study that needs all of its key holders is not at risk while all are online.
       - alert: CoxveilQuorumAtRisk
         expr: |
-          sum by (study) (max by (study, party) (coxveil_party_online{role="keyholder"}))
-          == max by (study) (coxveil_keyholder_threshold)
-          and min by (study) (coxveil_party_online{role="keyholder"}) == 0
+          sum by (study, study_id) (max by (study, study_id, party) (coxveil_party_online{role="keyholder"}))
+          == max by (study, study_id) (coxveil_keyholder_threshold)
+          and min by (study, study_id) (coxveil_party_online{role="keyholder"}) == 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -80,15 +80,15 @@ groups:
 
       - alert: CoxveilQuorumLost
         expr: |
-          sum by (study) (max by (study, party) (coxveil_party_online{role="keyholder"}))
-          < max by (study) (coxveil_keyholder_threshold)
+          sum by (study, study_id) (max by (study, study_id, party) (coxveil_party_online{role="keyholder"}))
+          < max by (study, study_id) (coxveil_keyholder_threshold)
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "Too few key holders of {{ $labels.study }} are online to open a sum."
 
       - alert: CoxveilBrokerUnreachable
-        expr: max by (study, party) (coxveil_broker_connected) == 0
+        expr: max by (study, study_id, party) (coxveil_broker_connected) == 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -102,7 +102,7 @@ groups:
           summary: "{{ $labels.job }} at {{ $labels.instance }} does not answer, so its figures are missing."
 
       - alert: CoxveilCertificateExpiring
-        expr: min by (study, party) (coxveil_certificate_expiry_timestamp_seconds) - time() < 30 * 86400
+        expr: min by (study, study_id, party) (coxveil_certificate_expiry_timestamp_seconds) - time() < 30 * 86400
         labels: {severity: warning}
         annotations:
           summary: "The certificate of {{ $labels.party }} for {{ $labels.study }} has less than 30 days left."

@@ -16,7 +16,7 @@ def collector(aggregators: Sequence[Aggregator]) -> Collector:
     durations = Histogram(
         "coxveil_round_duration_seconds",
         "Time from a round's request to its opened sum.",
-        ["party", "study"],
+        ["party", "study", "study_id"],
         buckets=_ROUND_SECONDS,
         registry=None,
     )

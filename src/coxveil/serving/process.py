@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from prometheus_client import CollectorRegistry
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.metrics_core import Metric
 
 from coxveil.enrolment import certificates
 from coxveil.enrolment.address import Address
@@ -20,7 +20,7 @@ from coxveil.enrolment.approval import destroy_keys
 from coxveil.enrolment.home import Home
 from coxveil.serving.probes import Probes
 from coxveil.serving.roles import builder
-from coxveil_core.monitoring import Merged
+from coxveil_core.monitoring import Merged, gauge, labels_of
 from coxveil_core.wire.amqp import Link
 from coxveil_core.wire.party import Party
 
@@ -69,17 +69,18 @@ class Process:
                 # Not signal.pause(): another thread may be the one that the signal wakes.
                 time.sleep(0.2)
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        labels = ["party", "study"]
-        expiry = GaugeMetricFamily(
-            "coxveil_certificate_expiry_timestamp_seconds", "When the party's TLS certificate expires.", labels=labels
+    def collect(self) -> Iterator[Metric]:
+        labelled = [(labels_of(running.service), running) for running in self._running]
+        yield gauge(
+            "coxveil_certificate_expiry_timestamp_seconds",
+            "When the party's TLS certificate expires.",
+            ((labels, running.certificate_expiry) for labels, running in labelled),
         )
-        connected = GaugeMetricFamily("coxveil_broker_connected", "1 while connected to the broker.", labels=labels)
-        for running in self._running:
-            values = [running.service.name, running.service.study.name]
-            expiry.add_metric(values, running.certificate_expiry)
-            connected.add_metric(values, running.link.connected)
-        yield from (expiry, connected)
+        yield gauge(
+            "coxveil_broker_connected",
+            "1 while connected to the broker.",
+            ((labels, running.link.connected) for labels, running in labelled),
+        )
 
     def _open(self, home: Home, shared: ExitStack) -> None:
         # With no study at all, `membership` raises the error that says how to join one.
