@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from coxveil_core.analyses.analysis import Scope
 from coxveil_core.analyses.curves.analysis import KM
@@ -117,7 +118,8 @@ def test_times_off_the_grid_are_refused_unless_they_round_up():
     with pytest.raises(AnalysisError, match=r"not on the study's time grid.*`resolution: 0.1`.*round_up"):
         km("Surv(time, status) ~ sex", columns)
     rounded = km("Surv(time, status) ~ sex", columns, dictionary(round_up=True))
-    assert rounded == km("Surv(time, status) ~ sex", columns | {"time": np.ceil(columns["time"])})
+    on_the_grid = km("Surv(time, status) ~ sex", columns | {"time": np.ceil(columns["time"])})
+    assert rounded == replace(on_the_grid, rounded_up_to=1)
 
 
 def test_an_event_in_the_step_of_entry_still_counts():

@@ -11,6 +11,7 @@ from coxveil import Federation, example
 from coxveil.report.methods import methods_paragraphs
 from coxveil.results.privacy import joint_statement
 from coxveil_core.study.dictionary import Category, Event, Number, Time
+from coxveil_core.study.loading import load_study
 from coxveil_core.study.study import Study
 from tests.support.browser import evaluate
 
@@ -111,8 +112,19 @@ def test_the_methods_claim_only_what_was_done(lymphoma, full_fit, private_fit):
         "(ε = 4, δ = 1e-05)": ["private"],
         "piecewise": ["private"],
         "penal": [],
+        "rounded": [],
     }
     assert {claim: [name for name, text in paragraphs.items() if claim in text] for claim in claims} == claims
+
+
+def test_the_methods_say_when_times_were_rounded():
+    study = load_study(example.STUDY)
+    columns = study.columns | {"time": replace(study.columns["time"], resolution=0.5, round_up=True)}
+    with Federation.local(example.SITES, replace(study, columns=columns)) as federation:
+        formula = "Surv(time, status) ~ IPI"
+        results = federation.fit(formula, pooled=True), federation.km(formula), federation.fit(formula)
+    said = ["rounded up to multiples of 0.5" in methods_paragraphs([result])[0] for result in results]
+    assert said == [True, True, False]
 
 
 def test_results_on_one_page_add_up(full_fit, private_fit):

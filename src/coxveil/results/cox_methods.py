@@ -16,6 +16,8 @@ def exact_methods(fit: CoxResult, options: CoxOptions) -> str:
         + (f", restricted to {options.where}" if options.where else "")
         + (f"; we left out {left_out(fit)}." if fit.left_out else "."),
     ]
+    if fit.rounded_up_to is not None:
+        sentences.append(f"Times were rounded up to multiples of {fit.rounded_up_to:g}.")
     if not fit.converged:
         sentences.append(f"The fit had not converged after {plural(fit.iterations, 'iteration')}.")
     if options.weights:

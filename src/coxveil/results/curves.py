@@ -121,6 +121,8 @@ class SurvivalCurves(Result):
             variance = "the variance of both sampling and noise"
         if self.options.model.weights:
             estimate += f", weighted by {self.options.model.weights}"
+        if self.values.rounded_up_to is not None:
+            estimate += f", with times rounded up to multiples of {self.values.rounded_up_to:g}"
         scale = self.options.interval or ("plain" if self.privacy else "log")
         test = f" Groups were compared by the {'cause-specific ' if self._causes else ''}log-rank test."
         return (

@@ -21,6 +21,10 @@ class TimeGrid:
     def points(self) -> int:
         return int(min(np.ceil(self.column.max / self.column.resolution - _TOLERANCE), 2.0**62)) + 1
 
+    @property
+    def rounds_up_to(self) -> float | None:
+        return self.column.resolution if self.column.round_up else None
+
     def index(self, times: Floats) -> Ints:
         """The first point at or after each time."""
         steps = np.ceil(times / self.column.resolution - _TOLERANCE)

@@ -80,6 +80,7 @@ class _Fit:
             proportional_hazards=self._proportional_hazards(),
             comparisons=[self._compare(formula) for formula in options.nested],
             predictions=self._predictions(covariance),
+            rounded_up_to=TimeGrid(self.model.time).rounds_up_to if options.pooled else None,
             warnings=self.warnings,
         )
 

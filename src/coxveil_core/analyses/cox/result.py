@@ -84,3 +84,5 @@ class CoxResult(Struct, frozen=True, kw_only=True):
     proportional_hazards: ProportionalHazards | None = None
     comparisons: list[Comparison] = []
     predictions: list[Prediction] = []
+    rounded_up_to: float | None = None
+    """The step to which a pooled fit moved times up, if the study has it do so."""

@@ -82,6 +82,7 @@ def _drive(sums: Sums, options: CurveOptions) -> Curves:
         events=float(events.sum()),
         robust=robust,
         left_out=dict(zip(LEFT_OUT_REASONS, map(int, left_out), strict=True)),
+        rounded_up_to=cohort.grid.rounds_up_to,
         warnings=_warnings(cohort, testable, int(repeats)),
     )
 

@@ -63,4 +63,6 @@ class Curves(Struct, frozen=True, kw_only=True):
     events: float
     robust: bool = False
     left_out: dict[str, int] | None = None
+    rounded_up_to: float | None = None
+    """The step to which exact curves moved times up, if the study has them do so."""
     warnings: list[str]
