@@ -44,7 +44,7 @@ def test_every_option_reaches_the_job_and_every_file_is_written():
     model = ["--ties", "breslow", "--robust", "--where", "BMP6 > -2", "--level", "0.9", "--nested", "~ IPI"]
     predict = ["--predict", "LN_sig=0, IPI=Low", "--baseline-site", "abc", "--times", "1,5"]
     files = ["--report", "fit.html", "--csv", "fit.csv", "--plot", "fit.png", "--save", "fit.json"]
-    done = run("fit", FORMULA, *LOCAL, *model, *predict, *files)
+    done = run("fit", FORMULA, *LOCAL, *model, *predict, *files, "--survival", "survival.csv")
     fit = coxveil.load("fit.json")
     assert fit.options == CoxOptions(
         FORMULA,
@@ -64,7 +64,9 @@ def test_every_option_reaches_the_job_and_every_file_is_written():
     pd.testing.assert_frame_equal(pd.read_csv("fit.csv", index_col="term"), fit.summary)
     assert Path("fit.png").read_bytes().startswith(b"\x89PNG")
     assert "Tests of proportional hazards" in Path("fit.html").read_text()
-    assert run("show", "fit.json").stdout == done.stdout
+    assert pd.read_csv("survival.csv")["survival"].tolist() == pytest.approx(fit.survival["survival"].tolist())
+    assert run("show", "fit.json", "--survival", "survival.svg").stdout == done.stdout
+    assert "<svg" in Path("survival.svg").read_text()
 
 
 def test_a_private_report_spends_only_what_was_asked():
@@ -93,6 +95,7 @@ def test_a_private_report_spends_only_what_was_asked():
         ([*LOCAL, "--deadline", "0"], "--deadline"),
         ([*LOCAL, "--no-ridge-scale"], "needs --ridge"),
         ([*LOCAL, "--predict", "LN_sig"], "each column once"),
+        ([*LOCAL, "--survival", "survival.csv"], "needs --predict"),
         (["--detach", "--csv", "fit.csv"], "jobs fetch"),
         ([*LOCAL, "--report", "absent/fit.html"], "no folder"),
         ([*LOCAL, "--save", "."], "is a folder"),

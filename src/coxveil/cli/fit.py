@@ -55,7 +55,7 @@ def _profiles(_context: click.Context, _option: click.Parameter, texts: tuple[st
 @click.option("--times", metavar="T,...", callback=number_list, help="Predict at these times only.")
 @privacy_options
 @site_options
-@output_options()
+@output_options(survival=True)
 def fit(formula: str, no_ridge_scale: bool, checks: bool | None, sites: Sites, output: Output, **model: Any) -> None:
     """Fit a Cox model across the sites, exactly or, with --epsilon, privately.
 
@@ -67,6 +67,8 @@ def fit(formula: str, no_ridge_scale: bool, checks: bool | None, sites: Sites, o
     """
     if no_ridge_scale and not model["ridge"]:
         raise InputError("--no-ridge-scale needs --ridge. Add a penalty, or leave it out.")
+    if output.survival is not None and not model["predict"]:
+        raise InputError("--survival needs --predict, which says for whom. Add a profile, or leave it out.")
     if checks is None:
         checks = output.report is not None and model["epsilon"] is None
     with sites.open() as federation:

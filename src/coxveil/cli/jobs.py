@@ -45,7 +45,7 @@ def list_jobs(home: "Home", study: str | None, json: bool) -> None:
 @jobs.command()
 @click.argument("job")
 @study_option
-@output_options()
+@output_options(survival=True)
 @home_options
 def fetch(job: str, home: "Home", study: str | None, output: Output) -> None:
     """Follow a job to its end, and show its result. Ctrl-C leaves the job running."""

@@ -147,8 +147,8 @@ def privacy_options(command: Command) -> Command:
     return _with_options(command, [epsilon, delta_option], check)
 
 
-def output_options(*, plot: bool = True) -> Decorator:
-    """--json, --report, --csv, --plot and --save, as the argument `output`."""
+def output_options(*, plot: bool = True, survival: bool = False) -> Decorator:
+    """--json and the files to write, as the argument `output`."""
     files = {
         "report": ("FILE.html", "Write a self-contained report."),
         "csv": ("FILE.csv", "Write the main table."),
@@ -157,6 +157,8 @@ def output_options(*, plot: bool = True) -> Decorator:
     }
     if not plot:
         del files["plot"]
+    if survival:
+        files["survival"] = "FILE", "Write a fit's predicted survival: its table as .csv, or its plot."
 
     def gather(arguments: dict[str, Any]) -> None:
         output = Output(**{name: arguments.pop(name) for name in ("json", *files)})
@@ -178,5 +180,9 @@ def _spare_inputs(output: Output, study: str | None, local: Path | None) -> None
     for flag, path in output.files.items():
         if study is not None and path.resolve() == Path(study).resolve():
             raise InputError(f"{flag} {path} would overwrite the study file. Choose another name.")
-        if local is not None and path.resolve().parent == local.resolve() and flag == "--csv":
+        if (
+            local is not None
+            and path.resolve().parent == local.resolve()
+            and (flag == "--csv" or path.suffix.lower() == ".csv")
+        ):
             raise InputError(f"{flag} {path} would be read as a site's file from now on. Choose another folder.")

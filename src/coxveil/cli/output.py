@@ -31,10 +31,13 @@ class Output:
     csv: Path | None = None
     plot: Path | None = None
     save: Path | None = None
+    survival: Path | None = None
 
     def __post_init__(self) -> None:
         if self.plot is not None:
             image_format(self.plot)
+        if self.survival is not None and self.survival.suffix.lower() != ".csv":
+            image_format(self.survival)
         for flag, path in self.files.items():
             _require_writable(flag, path)
         if len({path.resolve() for path in self.files.values()}) < len(self.files):
@@ -42,7 +45,7 @@ class Output:
 
     @property
     def files(self) -> dict[str, Path]:
-        paths = {"--save": self.save, "--csv": self.csv, "--plot": self.plot, "--report": self.report}
+        paths = {f"--{name}": getattr(self, name) for name in ("save", "csv", "plot", "survival", "report")}
         return {flag: path for flag, path in paths.items() if path is not None}
 
     def emit(self, result: "Result", *others: "Result") -> None:
@@ -54,6 +57,7 @@ class Output:
             "--save": result.save,
             "--csv": result.to_csv,
             "--plot": result.save_plot,
+            "--survival": result.save_survival,
             "--report": lambda path: result.report(path, *others),
         }
         failures: dict[str, Exception] = {}

@@ -12,7 +12,7 @@ from coxveil_core.errors import InputError
 
 @click.command()
 @click.argument("files", metavar="FILE.json...", nargs=-1, required=True, type=click.Path(path_type=Path))
-@output_options()
+@output_options(survival=True)
 def show(files: tuple[Path, ...], output: Output) -> None:
     """Print or export results that --save wrote. It contacts no site and spends nothing.
 
@@ -20,7 +20,7 @@ def show(files: tuple[Path, ...], output: Output) -> None:
     """
     first, *others = map(load, files)
     if others and (output.json or output.files.keys() - {"--report"}):
-        raise InputError("Only --report takes several results. Give one file for --json, --csv, --plot or --save.")
+        raise InputError("Only --report takes several results. Give one file for any other output.")
     if {path.resolve() for flag, path in output.files.items() if flag != "--save"} & {path.resolve() for path in files}:
         raise InputError("That would overwrite the saved result. Choose another name for the output.")
     output.emit(first, *others)

@@ -92,13 +92,15 @@ class Result(ABC):
         return msgspec.json.encode(fields).decode()
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        # The byte-order mark makes Excel read UTF-8.
-        text = self.table().csv()
-        write_file(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+        write_csv(path, self.table())
 
     def save_plot(self, path: str | os.PathLike[str]) -> None:
         """Write a PNG, SVG or PDF, by the file's suffix."""
-        write_file(path, self._main_plot().render(image_format(Path(path))))
+        write_plot(path, self._main_plot())
+
+    def save_survival(self, path: str | os.PathLike[str]) -> None:
+        """Write a Cox fit's predicted survival: the table to a .csv file, or else the plot."""
+        raise InputError(f"This result ({self.view().title}) has no predicted survival.")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything, with the sites' signed receipts, as JSON that `coxveil.load` reads."""
@@ -135,6 +137,16 @@ class Result(ABC):
         if not view.plots:
             raise InputError(f"This result ({view.title}) has no plot.")
         return view.plots[0]
+
+
+def write_csv(path: str | os.PathLike[str], table: Listing) -> None:
+    # The byte-order mark makes Excel read UTF-8.
+    text = table.csv()
+    write_file(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+
+
+def write_plot(path: str | os.PathLike[str], plot: Plot) -> None:
+    write_file(path, plot.render(image_format(Path(path))))
 
 
 def write_file(path: str | os.PathLike[str], content: bytes) -> None:

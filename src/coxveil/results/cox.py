@@ -1,11 +1,13 @@
 """A fitted Cox model, exact or private."""
 
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from coxveil.results import cox_tables
-from coxveil.results.base import Result, View
+from coxveil.results.base import Result, View, write_csv, write_plot
 from coxveil.results.cox_methods import exact_methods, private_methods
 from coxveil.results.cox_plots import forest_plot, survival_plot
 from coxveil.results.listing import Listing, number
@@ -90,6 +92,12 @@ class CoxFit(Result):
 
     def plot_survival(self, ax: "Axes | None" = None) -> "Axes":
         return survival_plot(self._predicted(), stepped=not self.options.times).show(ax)
+
+    def save_survival(self, path: str | os.PathLike[str]) -> None:
+        if Path(path).suffix.lower() == ".csv":
+            write_csv(path, cox_tables.predictions(self._predicted()))
+        else:
+            write_plot(path, survival_plot(self._predicted(), stepped=not self.options.times))
 
     def table(self) -> Listing:
         return cox_tables.summary(self.values)

@@ -3,14 +3,13 @@
 import math
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
-from coxveil.results.base import write_file
-from coxveil.results.figures import MUTED, Plot, image_format
+from coxveil.results.base import write_csv, write_plot
+from coxveil.results.figures import MUTED, Plot
 from coxveil.results.listing import Field, Listing, decimals, paragraph, plural, printable
 from coxveil.simulate import Scenario
 from coxveil_core.analyses.cox.options import CoxOptions
@@ -103,14 +102,13 @@ class Rehearsed:
         return msgspec.json.encode(fields).decode()
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        text = self.table().csv()
-        write_file(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+        write_csv(path, self.table())
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         return Plot("The error against ε", self._draw).show(ax)
 
     def save_plot(self, path: str | os.PathLike[str]) -> None:
-        write_file(path, Plot("The error against ε", self._draw).render(image_format(Path(path))))
+        write_plot(path, Plot("The error against ε", self._draw))
 
     def __repr__(self) -> str:
         return self.text()
