@@ -50,47 +50,6 @@ class Analyst:
     def close(self) -> None:
         self._mailbox.close()
 
-    def draft(
-        self,
-        analysis: str,
-        options: msgspec.Struct,
-        *,
-        epsilon: float | None = None,
-        delta: float = zcdp.DEFAULT_DELTA,
-        rho: float | None = None,
-        deadline: float = 600.0,
-    ) -> m.Job:
-        """Check everything that can be checked without the sites. `deadline` is in seconds from now."""
-        found = registry.find(analysis)
-        zcdp.require_delta(delta)
-        if epsilon is not None:
-            if rho is not None:
-                raise InputError("Give the budget as ε or as ρ, not both.")
-            rho = zcdp.rho_of(epsilon, delta)
-        if found.private != (rho is not None):
-            raise InputError(f"The analysis {analysis} {'needs an' if found.private else 'takes no'} ε.")
-        if rho is not None and not 0 < rho <= 1e12:
-            raise InputError(f"ρ must be a positive number, not {rho}.")
-        if not 0 < deadline <= limits.JOB_SECONDS:
-            raise InputError(f"The deadline must lie between 0 and {limits.JOB_SECONDS:,} seconds, not {deadline:g}.")
-        plan, encoded = found.plan(scope_of(self.study), options), msgspec.json.encode(options)
-        if len(encoded) > limits.OPTIONS_BYTES or plan.rounds > limits.ROUNDS:
-            raise InputError(
-                f"A job may have {limits.OPTIONS_BYTES:,} bytes of options and {limits.ROUNDS:,} rounds. Ask for less."
-            )
-        now = time.time()
-        return m.Job(
-            id=secrets.token_hex(16),
-            analysis=analysis,
-            options=encoded,
-            statistics=tuple(statistic.name for statistic in found.statistics),
-            rho=rho,
-            delta=delta,
-            rounds=plan.rounds,
-            issued=now,
-            expires=now + deadline,
-        )
-
     def submit(
         self,
         analysis: str,
@@ -101,8 +60,11 @@ class Analyst:
         rho: float | None = None,
         deadline: float = 600.0,
     ) -> str:
-        """Return the job's id once the aggregator has stored the job."""
-        job = self.draft(analysis, options, epsilon=epsilon, delta=delta, rho=rho, deadline=deadline)
+        """Return the job's id once the aggregator has stored the job. `deadline` is in seconds from now."""
+        zcdp.require_delta(delta)
+        if epsilon is not None and rho is not None:
+            raise InputError("Give the budget as ε or as ρ, not both.")
+        job = self._draft(analysis, options, rho if epsilon is None else zcdp.rho_of(epsilon, delta), delta, deadline)
         # Giving up sooner would leave a job in the aggregator's queue that might still run, and spend.
         try:
             self._first(job, job.id, JobNews, deadline)
@@ -177,6 +139,33 @@ class Analyst:
         if not parties[0].online:
             raise self._silence()
         return {party.name: party.budget for party in parties if party.role == "site"}
+
+    def _draft(self, analysis: str, options: msgspec.Struct, rho: float | None, delta: float, deadline: float) -> m.Job:
+        """Check everything that can be checked without the sites."""
+        found = registry.find(analysis)
+        if found.private != (rho is not None):
+            raise InputError(f"The analysis {analysis} {'needs an' if found.private else 'takes no'} ε.")
+        if rho is not None and not 0 < rho <= 1e12:
+            raise InputError(f"ρ must be a positive number, not {rho}.")
+        if not 0 < deadline <= limits.JOB_SECONDS:
+            raise InputError(f"The deadline must lie between 0 and {limits.JOB_SECONDS:,} seconds, not {deadline:g}.")
+        plan, encoded = found.plan(scope_of(self.study), options), msgspec.json.encode(options)
+        if len(encoded) > limits.OPTIONS_BYTES or plan.rounds > limits.ROUNDS:
+            raise InputError(
+                f"A job may have {limits.OPTIONS_BYTES:,} bytes of options and {limits.ROUNDS:,} rounds. Ask for less."
+            )
+        now = time.time()
+        return m.Job(
+            id=secrets.token_hex(16),
+            analysis=analysis,
+            options=encoded,
+            statistics=tuple(statistic.name for statistic in found.statistics),
+            rho=rho,
+            delta=delta,
+            rounds=plan.rounds,
+            issued=now,
+            expires=now + deadline,
+        )
 
     def _inquire(self, topic: Literal["jobs", "cancel"], job: str, kind: type[C]) -> C:
         nonce = secrets.token_hex(16)
