@@ -82,5 +82,5 @@ def test_the_metrics_of_a_private_job_are_the_same_whatever_the_rows():
         stage.restart("a", extract=Extract(table(rows)))
         stage.tick()
         stage.spend(rounds=2)
-        texts.append(scrape(stage))
+        texts.append(scrape(stage).replace(stage.roster.id, "the study"))
     assert texts[0] == texts[1] and values(texts[0], "coxveil_study_releases_total") == [2]
