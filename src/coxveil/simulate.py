@@ -63,10 +63,11 @@ def simulate(dictionary: Dictionary, formula: str, scenario: Scenario, seed: int
     risk += np.repeat(rng.normal(0, scenario.site_sd, scenario.sites), np.diff(edges))
 
     log_event = (np.log(rng.exponential(size=scenario.patients)) - risk) / scenario.shape
-    log_censoring = np.log(model.time.max * (1 - rng.random(scenario.patients)))
+    horizon = model.response.stop_column(dictionary).max
+    log_censoring = np.log(horizon * (1 - rng.random(scenario.patients)))
     log_event -= np.quantile(log_event - log_censoring, scenario.event_share)
-    columns[model.response.stop] = np.minimum(np.exp(np.minimum(log_event, log_censoring)), model.time.max)
-    columns[model.response.event] = (log_event < log_censoring) * float(model.cause or 1)
+    columns[model.response.stop] = np.minimum(np.exp(np.minimum(log_event, log_censoring)), horizon)
+    columns[model.response.event] = (log_event < log_censoring) * float(min(model.outcomes))
     cohort, digits = Table(columns, scenario.patients), len(str(scenario.sites))
     return {f"site-{n + 1:0{digits}}": cohort.take(slice(edges[n], edges[n + 1])) for n in range(scenario.sites)}
 
@@ -78,10 +79,11 @@ def _require_known(what: str, given: Mapping[str, float], known: Sequence[str]) 
 
 
 def _draw(column: Column, prevalence: float | None, patients: int, rng: np.random.Generator) -> Floats:
-    if isinstance(column, Category):
+    if isinstance(column, Category | Number) and column.levels is not None:
         levels = len(column.levels)
         last = rng.random(patients) < (1 / levels if prevalence is None else prevalence)
-        return np.where(last, levels - 1, rng.integers(max(1, levels - 1), size=patients)).astype(np.float64)
+        drawn = np.where(last, levels - 1, rng.integers(max(1, levels - 1), size=patients))
+        return (drawn if isinstance(column, Category) else np.array(column.levels)[drawn]).astype(np.float64)
     if isinstance(column, Number):
         low, high = column.range or (-3.0, 3.0)
         # Beta(4, 4) has a deviation of a sixth of its range.
@@ -92,15 +94,10 @@ def _draw(column: Column, prevalence: float | None, patients: int, rng: np.rando
 
 
 def _linear_predictor(model: Model, columns: Mapping[str, Floats], scenario: Scenario) -> Floats:
-    # Row numbers stand in for the times, to show which rows the design leaves out.
-    design = model.design(
-        Table(
-            {**columns, model.response.stop: np.arange(1, scenario.patients + 1, dtype=np.float64)}, scenario.patients
-        )
-    )
+    design = model.design(Table({**columns, model.response.stop: np.ones(scenario.patients)}, scenario.patients))
     values = design.x @ np.array([scenario.effects.get(term, 0.0) for term in model.terms])
     if design.offset is not None:
         values += design.offset
     risk = np.zeros(scenario.patients)
-    risk[design.stop.astype(np.int64) - 1] = values - (values.mean() if len(values) else 0)
+    risk[design.kept] = values - (values.mean() if len(values) else 0)
     return risk

@@ -122,6 +122,14 @@ def test_times_off_the_grid_are_refused_unless_they_round_up():
     assert rounded == replace(on_the_grid, rounded_up_to=1)
 
 
+def test_censoring_may_be_the_event_and_times_may_change_their_unit():
+    columns = {"time": [2, 4, 6, 8], "status": [1, 0, 1, 0]}
+    reverse = km("Surv(time / 2, status == 0) ~ 1", columns)
+    assert reverse.curves[0].time == pytest.approx([1, 2, 3, 4])
+    assert reverse.curves[0].survival.estimate == pytest.approx([1, 2 / 3, 2 / 3, 0])
+    assert "follow-up and not survival" in reverse.warnings[0]
+
+
 def test_an_event_in_the_step_of_entry_still_counts():
     columns = {"start": [0, 1.2, 1.2], "time": [5, 1.7, 1.8], "status": [0, 1, 0]}
     (curve,) = km("Surv(start, time, status) ~ 1", columns, dictionary(round_up=True)).curves

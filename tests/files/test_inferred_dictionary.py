@@ -1,16 +1,17 @@
 """Columns inferred from files, and the commands `check` and `study draft`."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from coxveil import example
+from coxveil import Federation, example
 from coxveil.cli import main
 from coxveil_core.errors import DataError
 from coxveil_core.study.dictionary import Category, Event, Identifier, Number, Time
 from coxveil_core.study.loading import load_study
 from coxveil_core.study.model import ModelSpec, parse_model
-from coxveil_site.files import infer_dictionary, read_table, site_files
+from coxveil_site.files import infer_dictionary, read_table, site_files, table_from_frame
 
 
 def infer(formula="Surv(a, b) ~ 1", **columns):
@@ -56,8 +57,52 @@ def test_other_codes_need_the_event_named(values):
         infer(b=values)
     formula = f"Surv(a, b == {values[0]!r}) ~ 1"
     columns = infer(formula, b=values)
-    cause = parse_model(ModelSpec(formula), columns).cause or 1
+    (cause,) = parse_model(ModelSpec(formula), columns).outcomes
     assert columns["b"].codes[cause] == values[0]
+
+
+@pytest.mark.parametrize("event", ["b > 0", "b != 0", "b %in% 1:2"])
+@pytest.mark.parametrize("values", [[0, 1, 2], [1, 2, 2]])
+def test_several_codes_may_be_the_event(event, values):
+    formula = f"Surv(a, {event}) ~ 1"
+    columns = infer(formula, b=values)
+    assert [columns["b"].codes[cause] for cause in parse_model(ModelSpec(formula), columns).outcomes] == [1, 2]
+
+
+def test_a_number_stays_one_outside_the_term_that_makes_it_a_factor():
+    formula = "Surv(a, b) ~ age + age:stage + strata(stage)"
+    model = parse_model(ModelSpec(formula, where="stage > 1"), infer(formula, age=range(40, 64), stage=[1, 2, 3] * 8))
+    assert (model.terms, model.strata) == (("age", "age:stage"), ("stage=1", "stage=2", "stage=3"))
+
+
+def test_a_frame_s_types_are_taken_at_their_word():
+    columns = infer("Surv(a, b) ~ stage + g", stage=["9", "10", "9"], g=["AA", "Aa", "aa"])
+    assert (columns["stage"], columns["g"]) == (Category(("10", "9")), Category(("aa", "Aa", "AA")))
+    with pytest.raises(DataError, match="holds dates"):
+        infer("Surv(a, b) ~ seen", seen=pd.to_datetime(["2020-01-03", "2020-01-04"]))
+
+
+def test_spellings_that_a_file_s_levels_merge_are_named(tmp_path):
+    (tmp_path / "a.csv").write_text("time,status,g\n1,1,AA\n2,1,bb\n3,1,AA\n4,0,Aa\n5,1,bb")
+    assert "is read with 'Aa' as 'AA'" in run("fit", "Surv(time, status) ~ g", "--local", tmp_path).stderr
+
+
+@pytest.mark.parametrize("unit", [365.25, 30.4375, None])
+def test_times_on_no_decimal_grid_still_give_their_curves(unit):
+    days = np.random.default_rng(0).integers(1, 900, 200)
+    times = days / unit if unit else np.sqrt(days) / 10
+    frame = pd.DataFrame({"time": times, "status": 1, "arm": np.arange(200) % 2 + 1})
+    with Federation.local({"north": frame}) as federation:
+        curves = federation.km("Surv(time, status) ~ arm")
+    assert curves.values.rounded_up_to == (None if unit else 1e-4)
+    assert ("rounded up" in str(curves)) == (unit is None)
+    for arm, found in frame.groupby("arm")["time"]:
+        assert curves.medians[f"arm={arm}"].estimate == pytest.approx(found.median(), abs=1e-9 if unit else 1e-4)
+
+
+def test_a_value_outside_a_number_s_levels_is_refused():
+    with pytest.raises(DataError, match="row 2, column 'grade': '4' is not among the study's `levels`"):
+        table_from_frame(pd.DataFrame({"grade": [1, 4, None]}), {"grade": Number(levels=(1, 2, 3))}, "north")
 
 
 def test_levels_sort_as_in_r():

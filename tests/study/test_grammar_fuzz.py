@@ -1,6 +1,7 @@
 """Any text is either refused with an InputError, or gives something that no row can break."""
 
 import os
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -28,6 +29,7 @@ DICTIONARY = {
     "e": Event(censored=0, event=1),
     "x": Number((-1.0, 1.0)),
     "y": Number(),
+    "k": Number(levels=(0, 1)),
     "g": Category(("a", "b", 3)),
 }
 _EXTREMES = [0, 1, -1, 0.5, 1e308, -1e308, 5e-324, np.nan]
@@ -35,17 +37,18 @@ _RNG = np.random.default_rng(0)
 TABLE = Table(
     {
         **{name: _RNG.choice(_EXTREMES, 40) for name in "xy"},
-        **{name: _RNG.choice([0, 1, np.nan], 40, p=[0.45, 0.45, 0.1]) for name in "teg"},
+        **{name: _RNG.choice([0, 1, np.nan], 40, p=[0.45, 0.45, 0.1]) for name in "tegk"},
     },
     40,
     np.arange(40) // 2,
 )
 
-ATOMS = ["x", "y", "g", "`x`", "t", "e", "id", "0", "1", "2", "3L", "0.5", "1e308", "1e-320", "'a'", "TRUE"]
+ATOMS = ["x", "y", "g", "`x`", "t", "e", "id", "0", "1", "2", "3L", "0.5", "1e308", "1e-320", "'a'", "TRUE", "Inf", "k"]
 SIGNS = ["+", "*", ":", "-", "/", "^", "==", ">", "!=", "&", "or", "%in%", "in", "not in", "~"]
 CALLS = [
     *(f"{name}({{}})" for name in ("", "I", "log", "sqrt", "exp", "strata", "offset", "cluster", "is.na", "factor")),
     *(f"{name}({{}}, {{}})" for name in ("c", "log", "pmin", "strata", "factor", "relevel")),
+    *("ifelse({} > 0, {}, {})", "as.numeric({})", "cut({}, c(-Inf, {}, 1))", "cut({}, {}, {})"),
     *("-{}", "!{}", "ns({}, knots = {}, Boundary.knots = c(-1, {}))", "ns({}, Boundary.knots = c(-1e308, {}))"),
 ]
 PATTERNS = [f"{{}} {sign} {{}}" for sign in SIGNS] + CALLS
@@ -93,3 +96,12 @@ def test_a_printed_tree_prints_the_same_when_parsed(text):
     except InputError:
         return
     assert str(parse(printed, "formula")) == printed
+
+
+@fuzz
+@given(well_formed, well_formed)
+def test_responses(time, event):
+    for formula in (f"Surv(t, {event}) ~ x", f"Surv({time}, e) ~ x", f"Surv(t * {time}, e > {event}) ~ x"):
+        with suppress(InputError):
+            model = parse_model(ModelSpec(formula), DICTIONARY)
+            assert (model.design(TABLE).stop <= model.time.max).all()

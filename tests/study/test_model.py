@@ -89,17 +89,27 @@ def test_an_empty_table_has_an_empty_design(side, terms):
 
 
 @pytest.mark.parametrize(
-    ("surv", "cause", "events"),
+    ("surv", "competing", "events"),
     [
-        ("time, outcome", None, [False, True, True]),
-        ("time, outcome == 'death'", 2, [False, False, True]),
-        ("event = outcome == 7, time = time", 1, [False, True, False]),
-        ("time, status == 2", None, [True, True, True]),
+        ("time, outcome", True, [False, True, True]),
+        ("time, outcome == 'death'", False, [False, False, True]),
+        ("event = outcome == 7, time = time", False, [False, True, False]),
+        ("time, outcome > 7", False, [False, False, True]),
+        ("time, outcome != 0", False, [False, True, True]),
+        ("time, outcome %in% c('death', 7)", False, [False, True, True]),
+        ("time, status == 2", False, [True, True, True]),
     ],
 )
-def test_causes(surv, cause, events):
+def test_causes(surv, competing, events):
     chosen = model("1", surv=surv)
-    assert (chosen.cause, chosen.design(table(outcome=[0, 1, 2])).event.tolist()) == (cause, events)
+    assert (chosen.competing, chosen.design(table(outcome=[0, 1, 2])).event.tolist()) == (competing, events)
+
+
+@pytest.mark.parametrize("surv", ["start / 4, time / 4, status", "0.25 * start, time * 0.25, status"])
+def test_times_may_change_their_unit(surv):
+    scaled = model("1", surv=surv)
+    design = scaled.design(table(start=[0, 2, 3], time=[1, 6, 3]))
+    assert (design.start.tolist(), design.stop.tolist(), scaled.time) == ([0, 0.5], [0.25, 1.5], Time(25, 0.25))
 
 
 def test_patients_are_renumbered_and_summed():
@@ -183,6 +193,11 @@ def test_bad_profiles(profile, message):
         ("ns(age, df = 3)", "knots from the data"),
         ("ns(age, knots = 50)", "knots from the data"),
         ("ns(age, knots = 90, Boundary.knots = c(20, 80))", "distinct knots between"),
+        ("cut(age, 3)", "state all its breaks"),
+        ("cut(age, c(0, 50, Inf), labels = 'old')", "a different label for each"),
+        ("cut(age, c(0, 50), right = 2)", "TRUE or FALSE"),
+        ("factor(sex, labels = c('a', 'a'))", "a different label for each"),
+        ("ns(age, Boundary.knots = c(0, Inf))", "too far apart"),
         ("poly(age, 2)", "x + I(x^2)"),
         ("age * 2", "inside I()"),
         ("age:cluster(id)", "term of its own"),
@@ -212,7 +227,13 @@ def test_bad_terms(side, message):
         ("~ age", "must have the form"),
         ("Surv(time) ~ age", "do not fit Surv"),
         ("Surv(status, time) ~ age", "type time where it has 'status'"),
-        ("Surv(time / 365, status) ~ age", "must name columns"),
+        ("Surv(time - start, status) ~ age", "must name columns"),
+        ("Surv(time / 0, status) ~ age", "must name columns"),
+        ("Surv(start, time / 365, status) ~ age", "must name columns"),
+        ("Surv(time, status == 2 & age > 50) ~ age", "must name columns"),
+        ("Surv(time, outcome > 9) ~ age", "none of its codes"),
+        ("Surv(time, outcome != 7) ~ age", "means censored"),
+        ("survival::Surv(time, status) ~ age", "package's name"),
         ("Surv(time, time, status) ~ age", "must name columns"),
         ("Surv(time, status == 1) ~ age", "means censored"),
         ("Surv(time, outcome == 'cure') ~ age", "Choose from"),

@@ -190,3 +190,9 @@ def test_ctrl_c_cancels_the_job(lymphoma, monkeypatch):
     with pytest.raises(CoxveilError, match="ancelled"):
         lymphoma.fetch(jobs[0])
     assert lymphoma.cancel(jobs[0]) == "cancelled"
+
+
+def test_a_frame_of_profiles_sends_only_the_formula_s_columns(lymphoma):
+    frame = pd.DataFrame({"name": ["Ann", "Bo"], "BMP6": 1.0, "IPI": ["Low", "High"]})
+    fit = lymphoma.fit("Surv(time, status) ~ IPI", predict=frame, baseline_site="gcb")
+    assert fit.options.profiles == ({"IPI": "Low"}, {"IPI": "High"})

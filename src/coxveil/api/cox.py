@@ -11,6 +11,8 @@ from coxveil.results.cox import CoxFit
 from coxveil_core.analyses.cox.options import CoxOptions, Ties, Transform
 from coxveil_core.errors import InputError
 from coxveil_core.study.model import ModelSpec, parse_model
+from coxveil_core.study.response import split_formula
+from coxveil_core.study.terms import Expansion
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,7 +65,7 @@ class CoxAnalyses(Analyses):
             concordance=concordance or checks,
             zph=zph,
             nested=several(nested) or (),
-            profiles=_profiles(predict),
+            profiles=_profiles(predict, formula),
             baseline_site=baseline_site,
             times=several(times) or (),
         )
@@ -78,7 +80,11 @@ class CoxAnalyses(Analyses):
         return bool(parse_model(ModelSpec(formula), study.columns).terms)
 
 
-def _profiles(predict: Any) -> Any:
+def _profiles(predict: Any, formula: str) -> Any:
     if hasattr(predict, "to_dict"):  # a DataFrame, or one row of it
+        # Its other columns may be a patient's, and the options go to every party.
+        side = split_formula(formula)[1]
+        clusters = {name for node in Expansion(side).variables.values() if node.calls("cluster") for name in node.names}
+        predict = predict.filter(items=sorted(side.names - clusters))
         predict = predict.to_dict("records") if predict.ndim == 2 else predict.to_dict()
     return [predict] if isinstance(predict, Mapping) else predict

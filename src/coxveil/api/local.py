@@ -51,15 +51,18 @@ class LocalSites:
             self.cohort(None)
 
     def cohort(self, formula: str | None) -> Cohort:
-        from coxveil_site.files import infer_dictionary, read_table, table_from_frame
+        from coxveil_site.files import Sample, read_table, table_from_frame
 
         if self._cohort is not None and (self.study is not None or formula == self._formula):
             return self._cohort
-        study = self.study or Study(name=self._name, columns=infer_dictionary(self._sources, formula))
+        study, merged = self.study, {}
+        if study is None:
+            sample = Sample(self._sources, formula)
+            study, merged = Study(name=self._name, columns=sample.dictionary), sample.merged
         if self._cohort is None or self._cohort.study != study:
             self.close()
             if self.study is None:
-                self._announce(study)
+                self._announce(study, merged)
             tables = {
                 site: read_table(source, study.columns)
                 if isinstance(source, Path)
@@ -83,12 +86,17 @@ class LocalSites:
             self._embedded.close()
             self._embedded = None
 
-    def _announce(self, study: Study) -> None:
+    def _announce(self, study: Study, merged: Mapping[str, list[str]]) -> None:
         from coxveil_core.study.loading import dump_study
 
         self._say("No study was given, so this one was inferred from the rows:")
         for line in dump_study(study).splitlines():
             self._say(f"  {line}")
+        for name in merged.keys() & study.columns.keys():
+            self._say(
+                f"Warning: The column {name!r} is read with {', '.join(merged[name][:12])}. If those are different "
+                "levels, list them in a study file."
+            )
 
 
 def _sources(data: SiteData) -> "dict[str, Path | pd.DataFrame]":

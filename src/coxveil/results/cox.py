@@ -126,6 +126,8 @@ class CoxFit(Result):
                 se = "" if fit.concordance.se is None else f" (se {fit.concordance.se:.3f})"
                 facts.append(("Concordance", f"{fit.concordance.estimate:.3f}{se}"))
             facts.append(("Ties", fit.ties.capitalize()))
+            if fit.rounded_up_to is not None:
+                facts.append(("Times", f"rounded up to multiples of {fit.rounded_up_to:g}"))
         else:
             facts = [("Patients", f"about {fit.n:,}"), ("Events", f"about {fit.events:,}")]
         optional = {"Where": options.where, "Weights": options.weights, "Ridge": options.ridge}

@@ -58,6 +58,8 @@ class SurvivalCurves(Result):
         facts = [("Patients" if self.privacy else "Rows", about + _WHOLE(values.n))]
         facts.append(("Events", about + _WHOLE(values.events)))
         facts += [(f"Left out ({reason})", f"{rows:,}") for reason, rows in (values.left_out or {}).items() if rows]
+        if values.rounded_up_to is not None:
+            facts.append(("Times", f"rounded up to multiples of {values.rounded_up_to:g}"))
         model = self.options.model
         return View(
             title="Aalen–Johansen curves" if self._causes else "Kaplan–Meier curves",

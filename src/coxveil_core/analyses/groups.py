@@ -9,6 +9,7 @@ import numpy as np
 
 from coxveil_core.arrays import Bools, Floats, Ints
 from coxveil_core.errors import InputError
+from coxveil_core.study.codes import label
 from coxveil_core.study.dictionary import Category, Column, Dictionary, Event, Identifier, Number, Time, find_column
 from coxveil_core.study.table import Table
 
@@ -124,6 +125,9 @@ def _split(name: str, cuts: Sequence[float] | None, dictionary: Dictionary) -> S
         if cuts is not None:
             raise InputError(f"{name!r} has levels, so it takes no cut points. Leave them out.")
         return Split(name, tuple(f"{name}={level}" for level in level_names(column)), None)
+    if cuts is None and isinstance(column, Number) and column.levels is not None:
+        labels = tuple(f"{name}={label(level)}" for level in column.levels)
+        return Split(name, labels, np.array(column.levels[:-1], np.float64))
     points = ordered_points(_default_cuts(name, column) if cuts is None else cuts, f"The cut points of {name!r}")
     ends = [f"{point:.12g}" for point in points]
     between = [f"{low}<{name}<={high}" for low, high in itertools.pairwise(ends)]
@@ -133,7 +137,9 @@ def _split(name: str, cuts: Sequence[float] | None, dictionary: Dictionary) -> S
 def _default_cuts(name: str, column: Column) -> list[float]:
     """Up to ten round intervals. A short range of whole numbers, such as a score's, gives one for each value."""
     if (span := public_range(column)) is None:
-        raise InputError(f"{name!r} is a number with no range in the study. Give cut points, as in --cut {name}=50,65.")
+        raise InputError(
+            f"{name!r} is a number with no range and no levels in the study. Give cut points, as in --cut {name}=50,65."
+        )
     low, high = map(float, span)
     steps = round_steps(low, high, 10, least_step=float(low.is_integer() and high.is_integer()))
     return [step for step in steps if step < high and (step > low or high - low <= 10)] or [low]

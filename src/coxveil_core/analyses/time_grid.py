@@ -44,9 +44,9 @@ class TimeGrid:
     @property
     def advice(self) -> str:
         return (
-            f"In the study file, set the time column's `resolution` (now {self.column.resolution:g}) to the step in "
-            "which times are recorded, such as `resolution: 0.1`, or add `round_up: true` to move each time up to "
-            "the next multiple."
+            "In the study file, set the time column's `resolution` to the step in which times are recorded, such as "
+            "`resolution: 0.1`. If they have none, choose a step too small to matter and add `round_up: true`, which "
+            "moves each time up to the next multiple."
         )
 
     def require_no_misses(self, misses: float) -> None:

@@ -17,7 +17,7 @@ class Design:
     """The rows that a model keeps, in the table's order. No array shares memory with the table.
 
     `cause` is 0 for a censored row and otherwise the cause that occurred, whichever cause the formula chose.
-    `event` marks the chosen cause, or any if none was chosen. `patient` and `cluster` count from 0 with no gaps.
+    `event` marks those chosen, or any cause if none was. `patient` and `cluster` count from 0 with no gaps.
     """
 
     x: Floats

@@ -64,13 +64,21 @@ class Event(_Column, frozen=True, tag="event", dict=True):
 
 
 class Number(_Column, frozen=True, tag="number"):
-    """`range` is a rough public hint at scale. An exact analysis never clamps to it."""
+    """`range` is a rough public hint at scale. An exact analysis never clamps to it.
+
+    `levels` lists every value of a score or a code, which can then also make factors, strata and groups.
+    """
 
     range: tuple[float, float] | None = None
+    levels: tuple[int | float, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.range is not None and not -math.inf < self.range[0] < self.range[1] < math.inf:
             raise ValueError("`range` must be [low, high]: two finite numbers, the smaller first")
+        if self.levels is not None:
+            _check_codes(self.levels, "level")
+            if list(self.levels) != sorted(self.levels) or any(abs(level) > 2**53 for level in self.levels):
+                raise ValueError("a number's `levels` must be in rising order, and of at most 15 digits")
 
 
 class Category(_Column, frozen=True, tag="category", dict=True):
@@ -111,7 +119,7 @@ def spellings(column: Event | Category) -> str:
     """The valid codes, for a message."""
     if isinstance(column, Category):
         return listed(column.labels)
-    return listed([*map(label, column.codes), *(column.causes or ())])
+    return listed(dict.fromkeys([*map(label, column.codes), *(column.causes or ())]))
 
 
 def find_column(dictionary: Dictionary, name: str) -> Column:

@@ -3,8 +3,9 @@
 A condition is 1, 0, or NaN where a missing value leaves it unknown.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -53,9 +54,10 @@ _INSTEAD = {
     "rcs": "Use ns() with stated knots.",
     "pspline": "Use ns() with stated knots.",
     "ridge": "Ask for a ridge penalty among the fit's options.",
-    "cut": "Write each step as a condition, as in I(x > 60).",
     "tt": "Split follow-up into start-stop rows.",
-    **dict.fromkeys(("ns", "factor", "relevel", "strata", "offset", "cluster"), "It may only be a term of a formula."),
+    **dict.fromkeys(
+        ("ns", "cut", "factor", "relevel", "strata", "offset", "cluster"), "It may only be a term of a formula."
+    ),
 }
 
 
@@ -120,8 +122,8 @@ def literals(node: Node) -> list[Code]:
     node = node.bare
     if node.marks == (":",) and node.kind == "chain":
         first, last = (literal(part) for part in node.parts)
-        if isinstance(first, float) and isinstance(last, float) and 0 <= last - first < 100:
-            return [first + step for step in range(int(last - first) + 1)]
+        if isinstance(first, float) and isinstance(last, float) and abs(last - first) < 100:
+            return [first + math.copysign(step, last - first) for step in range(int(abs(last - first)) + 1)]
     return [literal(part) for part in node.parts] if node.calls("c") else [literal(node)]
 
 
@@ -149,18 +151,36 @@ def _column(name: str, dictionary: Dictionary) -> Expression:
     column = find_column(dictionary, name)
     if isinstance(column, Identifier):
         raise InputError(f"The id column {quoted(name)} may appear only in cluster().")
+    if isinstance(column, Category | Event) and all(isinstance(code, bool) for code in _codes(column)):
+        return _condition(_decoded(name, column))
     if not isinstance(column, Number | Time):
         raise InputError(
             f"{quoted(name)} has the type {type_name(column)}, so it is not a number. "
             f"Compare it, by `==`, `!=` or `in`, with one of {spellings(column)}."
         )
-    hint = (0.0, column.max) if isinstance(column, Time) else column.range or intervals.UNKNOWN
-    return Expression(lambda values: values[name], hint)
+    if isinstance(column, Time):
+        return Expression(lambda values: values[name], (0.0, column.max))
+    unstated = intervals.hull(column.levels) if column.levels else intervals.UNKNOWN
+    return Expression(lambda values: values[name], column.range or unstated)
+
+
+def _codes(column: Category | Event) -> tuple[Code, ...]:
+    return column.levels if isinstance(column, Category) else column.codes
+
+
+def _decoded(name: str, column: Category | Event) -> Callable[[Values], Floats]:
+    """The reader of the codes themselves, which must be numbers or truths."""
+    codes = np.array([*_codes(column), np.nan], np.float64)
+    return lambda values: codes[np.nan_to_num(values[name], nan=-1).astype(np.int64)]
 
 
 def _call(node: Node, dictionary: Dictionary) -> Expression:
     if node.calls("I"):
         return compile_expression(node.arguments("x")["x"], dictionary)
+    if node.calls("as.numeric"):
+        return replace(compile_expression(node.arguments("x")["x"], dictionary), logical=False)
+    if node.calls("ifelse"):
+        return _choice(node.arguments("test", "yes", "no", required=3), dictionary)
     if node.calls("is.na"):
         argument = node.arguments("x")["x"].bare
         inner = _coded(argument, dictionary) or compile_expression(argument, dictionary).evaluate
@@ -173,8 +193,19 @@ def _call(node: Node, dictionary: Dictionary) -> Expression:
     if node.value in _EXTREMES:
         pair = node.arguments("x", "y", required=2).values()
         return _fold([_EXTREMES[node.value]], [compile_expression(part, dictionary) for part in pair])
-    known = f"The functions are {', '.join(['I', 'is.na', *FUNCTIONS, *_EXTREMES])}."
+    known = f"The functions are {', '.join(['I', 'is.na', 'ifelse', 'as.numeric', *FUNCTIONS, *_EXTREMES])}."
     raise InputError(f"The function {quoted(node.value)} is not available here. {_INSTEAD.get(node.value, known)}")
+
+
+def _choice(given: Mapping[str, Node], dictionary: Dictionary) -> Expression:
+    test = compile_condition(given["test"], dictionary).evaluate
+    yes, no = (compile_expression(given[key], dictionary) for key in ("yes", "no"))
+
+    def evaluate(values: Values) -> Any:
+        truth = test(values)
+        return np.where(np.isnan(truth), np.nan, np.where(truth == 1, yes.evaluate(values), no.evaluate(values)))
+
+    return Expression(evaluate, intervals.hull([*yes.range, *no.range]), yes.logical and no.logical)
 
 
 def _coded(node: Node, dictionary: Dictionary) -> Callable[[Values], Floats] | None:
@@ -191,7 +222,10 @@ def _comparison(left: Node, mark: str, right: Node, dictionary: Dictionary) -> E
     if isinstance(column, Category | Event) and mark in ("==", "!=", *_MEMBERSHIP):
         codes = literals(right) if mark in _MEMBERSHIP else [literal(right)]
         return _membership(lambda values: values[left.value], mark, code_indices(left.value, column, codes))
-    first = compile_expression(left, dictionary).evaluate
+    if isinstance(column, Category | Event) and not any(isinstance(code, str) for code in _codes(column)):
+        first = _decoded(left.value, column)
+    else:
+        first = compile_expression(left, dictionary).evaluate
     if mark in _MEMBERSHIP:
         return _membership(first, mark, numbers(right))
     second, compare = compile_expression(right, dictionary).evaluate, _COMPARE[mark]

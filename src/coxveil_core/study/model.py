@@ -35,13 +35,21 @@ class Model:
     `terms` are R's coefficient names, `labels` the formula's terms, and `assign` each coefficient's index in
     `labels`. `ranges` holds a rough low and high for each coefficient's column, or NaN. `strata` labels every
     combination of levels. `columns` are those of a table that it reads, so the id is not among them.
+    `outcomes` are the event column's values that count as the event, and `competing` means that the formula leaves
+    several causes apart. Only a `reversible` model may count censoring, since in any other that is a mistake.
     """
 
-    def __init__(self, spec: ModelSpec, dictionary: Dictionary) -> None:
+    def __init__(self, spec: ModelSpec, dictionary: Dictionary, *, reversible: bool = False) -> None:
         self.spec, self._dictionary = spec, dictionary
         self.response, side = split_formula(spec.formula)
-        self.time, event, self.cause = self.response.resolve(dictionary)
-        self.causes = event.names
+        self.time, event = self.response.resolve(dictionary)
+        self.causes, self.outcomes = event.names, self.response.outcomes(event)
+        self.competing = len(self.causes) > 1 and self.response.choice is None
+        if not self.outcomes or (0 in self.outcomes and not reversible):
+            problem = "holds for the code that means censored" if self.outcomes else "holds for none of its codes"
+            raise InputError(
+                f"The event, {quoted(self.response.choice)}, {problem}. Choose from {listed(event.codes[1:])}."
+            )
         self._covariates = covariates = Covariates(side, dictionary)
         self.terms, self.labels, self.assign = covariates.names, covariates.labels, covariates.assign
         self.ranges, self.strata = covariates.ranges, covariates.strata
@@ -62,7 +70,10 @@ class Model:
         for name in self._essential:
             complete &= np.isfinite(values[name])
         weighted = complete & (values[self.spec.weights] > 0) if self.spec.weights else complete
-        usable = weighted & (values[response.start] < values[response.stop]) if response.start else weighted
+        usable = weighted
+        if response.start:
+            start, stop = (response.unit.convert(values[name]) for name in (response.start, response.stop))
+            usable = weighted & (start < stop)
         with np.errstate(all="ignore"):
             x, stratum, offset, defined = self._fill(table, usable)
         kept = usable & defined
@@ -80,9 +91,9 @@ class Model:
         cluster = renumbered(values[self._cluster][kept])[0] if self._cluster else patient
         return Design(
             x=x,
-            stop=values[response.stop][kept],
-            start=values[response.start][kept] if response.start else None,
-            event=cause > 0 if self.cause is None else cause == self.cause,
+            stop=response.unit.convert(values[response.stop][kept]),
+            start=response.unit.convert(values[response.start][kept]) if response.start else None,
+            event=np.isin(np.arange(1 + len(self.causes)), self.outcomes)[cause],
             cause=cause,
             stratum=stratum,
             offset=offset,

@@ -26,7 +26,22 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _PLAIN_NAME = re.compile(r"(?:[^\W\d_]|\.(?![0-9]))[\w.]*")
-_RESERVED = {"if", "else", "for", "in", "while", "repeat", "function", "next", "break", "TRUE", "FALSE", "NA", "NULL"}
+_RESERVED = {
+    "if",
+    "else",
+    "for",
+    "in",
+    "while",
+    "repeat",
+    "function",
+    "next",
+    "break",
+    "TRUE",
+    "FALSE",
+    "NA",
+    "NULL",
+    "Inf",
+}
 _SYNONYMS = {"**": "^", "&&": "&", "||": "|", "and": "&", "or": "|", "not": "!", "in": "in"}
 _TRUTHS = {"TRUE": "TRUE", "true": "TRUE", "True": "TRUE", "FALSE": "FALSE", "false": "FALSE", "False": "FALSE"}
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
@@ -58,7 +73,7 @@ class Node:
                 plain = _PLAIN_NAME.fullmatch(self.value) and self.value not in _RESERVED
                 return self.value if plain else f"`{self.value}`"
             case "number":
-                return self.value if self.value.endswith("L") else number_text(self.number)
+                return self.value if self.value.endswith(("L", "Inf")) else number_text(self.number)
             case "text":
                 return '"' + self.value.replace("\\", "\\\\").replace('"', '\\"') + '"'
             case "call":
@@ -174,7 +189,8 @@ class _Parser:
         kind, value, position = self._next
         if kind == "sign" and (word := _PLAIN_NAME.match(self._text, position)):
             kind, value = "name", word[0]  # `OR` is an operator only where one can stand
-        if kind in ("sign", "end", "stray") or (kind == "number" and math.isinf(float(value.removesuffix("L")))):
+        overflows = kind == "number" and value != "Inf" and math.isinf(float(value.removesuffix("L")))
+        if kind in ("sign", "end", "stray") or overflows:
             raise self._unexpected("a column or a value")
         self._at += 1
         if kind == "name" and self._takes("("):
@@ -208,6 +224,8 @@ class _Parser:
         hint = ""
         if self._sees("="):
             hint = " Compare with `==`."
+        elif self._text[max(position - 1, 0) : position + 1] == "::":
+            hint = " Leave out the package's name."
         elif kind == "stray" and value in "\"'`“”‘’":
             hint = " Use straight quotes, and close each one."
         elif kind in ("name", "stray"):
@@ -221,6 +239,8 @@ def _token(match: re.Match[str]) -> _Token:
     value, position = match[kind], match.start(kind)
     if kind == "text":
         return _Token(kind, re.sub(r"\\(.)", r"\1", value[1:-1]), position)
+    if kind == "word" and value == "Inf":
+        return _Token("number", value, position)
     if kind == "word" and value in _TRUTHS:
         return _Token("truth", _TRUTHS[value], position)
     if kind == "sign" or (kind == "word" and value.lower() in _SYNONYMS):

@@ -1,8 +1,8 @@
 """The variables of a formula: what stands between its operators."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 
 import numpy as np
@@ -10,8 +10,9 @@ import numpy as np
 from coxveil_core.arrays import Floats
 from coxveil_core.errors import InputError
 from coxveil_core.study import bounds
+from coxveil_core.study.breaks import Breaks
 from coxveil_core.study.codes import label, quoted
-from coxveil_core.study.dictionary import Category, Dictionary, find_column
+from coxveil_core.study.dictionary import Category, Dictionary, Number, find_column
 from coxveil_core.study.expressions import Values, code_indices, compile_expression, literal, literals, numbers
 from coxveil_core.study.intervals import Interval
 from coxveil_core.study.splines import NaturalSpline
@@ -30,12 +31,12 @@ class Numeric:
 
 @dataclass(frozen=True)
 class Factor:
-    """`evaluate` gives the index of each row's level, or NaN."""
+    """`evaluate` gives the index of each row's level, or NaN. A `coerced` one is a number or a condition in R."""
 
     label: str
     evaluate: Callable[[Values], Floats]
     levels: tuple[str, ...]
-    logical: bool = False
+    coerced: bool = False
 
 
 Variable = Numeric | Factor
@@ -49,6 +50,8 @@ def compile_variable(node: Node, dictionary: Dictionary) -> Variable:
         return _spline(node, dictionary)
     if node.calls("factor", "as.factor"):
         return _factor(node, dictionary)
+    if node.calls("cut"):
+        return _cut(node, dictionary)
     if node.calls("relevel"):
         return _relevel(node, dictionary)
     if node.calls("strata"):
@@ -57,7 +60,7 @@ def compile_variable(node: Node, dictionary: Dictionary) -> Variable:
     if not node.names:
         raise InputError(f"{quoted(node)} must name a column.")
     if expression.logical:
-        return Factor(str(node), expression.evaluate, ("FALSE", "TRUE"), logical=True)
+        return Factor(str(node), expression.evaluate, ("FALSE", "TRUE"), coerced=True)
     return Numeric(str(node), lambda values: expression.evaluate(values)[None], ("",), (expression.range,))
 
 
@@ -88,7 +91,7 @@ def named_levels(factor: Factor) -> list[str]:
 def _strata(node: Node, dictionary: Dictionary) -> Factor:
     """R shows bare levels if all the arguments are factors. Otherwise it names them, and pads all but the first."""
     factors = strata_factors(node, dictionary)
-    if not any(factor.logical for factor in factors):
+    if not any(factor.coerced for factor in factors):
         return crossed(str(node), factors, [factor.levels for factor in factors])
     first, *rest = map(named_levels, factors)
     padded = [[text.ljust(max(map(len, texts))) for text in texts] for texts in rest]
@@ -98,17 +101,31 @@ def _strata(node: Node, dictionary: Dictionary) -> Factor:
 def _categorical(node: Node, dictionary: Dictionary) -> Factor:
     if node.calls("strata"):
         raise InputError(f"{quoted(node)} may only be a term of a formula, and not part of another function.")
+    column = dictionary.get(node.value) if node.kind == "name" else None
+    if isinstance(column, Number) and column.levels is not None:
+        factor = _recoded(node, lambda values: values[node.value], column.levels, list(map(label, column.levels)))
+        return replace(factor, coerced=True)
     variable = compile_variable(node, dictionary)
     if not isinstance(variable, Factor):
         raise InputError(
-            f"{quoted(node)} is a number, and levels are never taken from the data. Make it a category in the "
-            f"study, or state its levels, as in {quoted(f'factor({node}, levels = c(0, 1))')}."
+            f"{quoted(node)} is a number, and levels are never taken from the data. Give it `levels` in the "
+            f"study, or state them, as in {quoted(f'factor({node}, levels = c(0, 1))')}."
         )
     return variable
 
 
 def _factor(node: Node, dictionary: Dictionary) -> Factor:
-    given = node.arguments("x", "levels")
+    given = node.arguments("x", "levels", "labels")
+    factor = _levelled(node, given, dictionary)
+    if "labels" not in given:
+        return factor
+    labels = tuple(map(label, literals(given["labels"])))
+    if not len(set(labels)) == len(labels) == len(factor.levels):
+        raise InputError(f"{quoted(node)} needs a different label for each of its {len(factor.levels)} levels.")
+    return replace(factor, levels=labels)
+
+
+def _levelled(node: Node, given: Mapping[str, Node], dictionary: Dictionary) -> Factor:
     subject = given["x"].bare
     if "levels" not in given:
         inner = _categorical(subject, dictionary)
@@ -121,6 +138,14 @@ def _factor(node: Node, dictionary: Dictionary) -> Factor:
         raise InputError(f"{quoted(node)} must name a column.")
     levels = numbers(given["levels"])
     return _recoded(node, compile_expression(subject, dictionary).evaluate, levels, list(map(label, levels)))
+
+
+def _cut(node: Node, dictionary: Dictionary) -> Factor:
+    given = node.arguments("x", "breaks", "labels", "include.lowest", "right", required=2)
+    if not given["x"].names:
+        raise InputError(f"{quoted(node)} must name a column.")
+    subject, breaks = compile_expression(given["x"], dictionary), Breaks.of(node, given)
+    return Factor(str(node), lambda values: breaks.index(subject.evaluate(values)), breaks.labels)
 
 
 def _relevel(node: Node, dictionary: Dictionary) -> Factor:

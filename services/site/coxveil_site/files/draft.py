@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from coxveil_core.study.dictionary import Category, Column, Number, Time
-from coxveil_site.files.inference import Sample, rounded_up
+from coxveil_site.files.guesses import rounded_up
+from coxveil_site.files.inference import Sample
 
 _ROWS_PER_LEVEL = 2
 
@@ -23,9 +24,11 @@ def draft_dictionary(paths: Iterable[Path], formula: str | None = None) -> tuple
             left_out.append(name)  # Names, dates and notes must not end up in a public file as levels.
         elif isinstance(column, Number) and len(values):
             low, high = -rounded_up(-float(values.min()), 1) + 0.0, rounded_up(float(values.max()), 1)
-            columns[name] = Number((low, high) if -np.inf < low < high < np.inf else None)
+            # A sample need not show every value, so only a factor gets levels.
+            levels = column.levels if name in sample.factors else None
+            columns[name] = Number((low, high) if -np.inf < low < high < np.inf else None, levels)
         elif isinstance(column, Time):
-            columns[name] = Time(rounded_up(column.max, 1), column.resolution)
+            columns[name] = Time(rounded_up(column.max, 1), column.resolution, column.round_up)
         else:
             columns[name] = column
     return columns, left_out

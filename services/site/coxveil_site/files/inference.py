@@ -1,11 +1,11 @@
 """A dictionary read off the data, for files that their user already holds. It reveals their levels and horizon."""
 
-import decimal
 import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -15,12 +15,12 @@ import numpy as np
 from coxveil_core.arrays import Floats
 from coxveil_core.errors import DataError, InputError
 from coxveil_core.study import bounds
-from coxveil_core.study.codes import DECIMAL, Code, Codebook, fold, label, listed, quoted
-from coxveil_core.study.dictionary import Category, Column, Event, Identifier, Number, Time, check_dictionary
-from coxveil_core.study.expressions import literal
-from coxveil_core.study.response import split_formula
+from coxveil_core.study.codes import DECIMAL, Code, fold, label, listed, quoted
+from coxveil_core.study.dictionary import Category, Column, Identifier, Number, Time, check_dictionary
+from coxveil_core.study.response import Response, split_formula
 from coxveil_core.study.syntax import Node
-from coxveil_site.files import numerals
+from coxveil_core.study.terms import Expansion
+from coxveil_site.files import guesses, numerals
 from coxveil_site.files.cells import Cells
 from coxveil_site.files.formats import frame_sheet, open_sheet
 from coxveil_site.files.layout import Layout, layout_beside
@@ -33,14 +33,14 @@ if TYPE_CHECKING:
 
 Data: TypeAlias = "str | Path | pd.DataFrame"
 
-_FEW_CODES = 10
 _MOST_GUESSED_LEVELS = 50
+_GLANCE = 10_000
 _NAMES = {
     "id": re.compile(r"(patient|subject|person|pat)? ?id|usubjid|subjid|mrn"),
     "time": re.compile(r".*time|t|t?start|t?stop|duration|follow ?up|(os|pfs|dfs) (days|months|years)"),
     "event": re.compile(r"(.* )?(status|event)|e|death|dead|died"),
 }
-_PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
+_DATES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "period")
 
 
 def infer_dictionary(
@@ -56,24 +56,32 @@ def infer_dictionary(
 @dataclass(frozen=True)
 class _Roles:
     by_column: dict[str, str]
-    choice: Code | None = None
+    response: Response | None = None
 
     @classmethod
     def of(cls, formula: str) -> "_Roles":
         response, side = split_formula(formula)
+        Expansion(side)  # refuses what is not a term, before it is looked for in the files
         roles = dict.fromkeys(sorted(side.names), "covariate")
         for function, subject in _wrapped(side):
-            roles[subject] = "id" if function == "cluster" else "category"
+            roles[subject] = "id" if function == "cluster" else "factor"
         roles.update({**dict.fromkeys(response.columns, "time"), response.event: "event"})
-        return cls(roles, None if response.choice is None else literal(response.choice))
+        return cls(roles, response)
 
 
 class Sample:
-    """`values` holds each inferred column's values over all files, and `left_out` the other columns' names."""
+    """`values` holds each inferred column's values over all files, and `left_out` the other columns' names.
+
+    `factors` are the columns that the formula takes as such, and `merged` the spellings that were taken as one level.
+    """
 
     def __init__(self, data: "Iterable[Data] | Mapping[str, Data]", formula: str | None) -> None:
         self._roles = _Roles({}) if formula is None else _Roles.of(formula)
         self._orders: dict[str, list[str]] = {}
+        self._kinds: dict[str, str] = {}
+        """What pandas calls the type of a frame's column."""
+        self.factors = {name for name, role in self._roles.by_column.items() if role == "factor"}
+        self.merged: dict[str, list[str]] = {}
         named = data.items() if isinstance(data, Mapping) else ((f"Frame {n}", item) for n, item in enumerate(data, 1))
         self._files = [self._open(item, name) for name, item in named]
         if not self._files:
@@ -96,6 +104,9 @@ class Sample:
                 self.left_out.append(name)
         if not self.dictionary:
             raise DataError(f"{self._files[0][0].source} has no column of numbers or levels that every file shares.")
+        if times := [name for name, role in needed.items() if role == "time"]:
+            # Start and stop times share the stop time's grid.
+            self.dictionary |= dict.fromkeys(times, guesses.time(np.concatenate([self.values[name] for name in times])))
 
     def _open(self, item: Data, name: str) -> tuple[Sheet, Layout]:
         if isinstance(item, str | Path):
@@ -104,9 +115,12 @@ class Sample:
                 raise InputError(f"The layout of {item} refers to a study's columns. Give that study too.")
             sheet = open_sheet(Path(item), self._roles.by_column, layout)
             # Columns are tried one by one below, and so cannot vouch for each other's decimal mark.
-            marks = (numerals.proven_mark(cells) for cells in sheet.columns if _are_numbers([cells.head(1000)]))
+            marks = (numerals.proven_mark(cells) for cells in sheet.columns if guesses.are_numbers([cells.head(1000)]))
             return replace(sheet, mark=numerals.customary_mark(marks, sheet.mark)), layout
+        from pandas.api.types import infer_dtype
+
         for title, series in item.items():
+            self._kinds[str(title)] = infer_dtype(series)
             if series.dtype == "category":
                 self._orders.setdefault(str(title), []).extend(map(label, series.cat.categories.tolist()))
         return frame_sheet(item, name), Layout()
@@ -135,11 +149,18 @@ class Sample:
             return [Identifier(), Number()] if stated else [Identifier()]
         if role == "time":
             return [Time(1e300)] if stated else [Time(1e300), Number()]
-        if role not in ("event", "category") and name not in self._orders and _are_numbers(columns):
+        kind = self._kinds.get(name)
+        if kind in _DATES:
+            raise DataError(f"The column {quoted(name)} holds dates or durations. Turn it into a number, such as days.")
+        # As in R, a frame's text is a factor even if it reads as numbers. A word among many numbers is still a mistake.
+        text = kind == "string" and role != "event" and _all_numerals(columns)
+        if role != "event" and kind != "categorical" and not text and guesses.are_numbers(columns):
             return [Number()]
-        levels = self._levels(name, columns)
+        levels, response = self._levels(name, columns, as_text=text), self._roles.response
         if role == "event":
-            if event := _event(levels, self._roles.choice, strict=stated):
+            if stated and response and response.choice and 1 <= len(levels) <= _MOST_GUESSED_LEVELS:
+                return [guesses.chosen_event(levels, response)]
+            if event := guesses.event(levels, strict=stated):
                 return [event]
             if stated:
                 raise DataError(
@@ -159,10 +180,26 @@ class Sample:
         tables = [tabulate(sheet, {name: column}, layout) for sheet, layout in self._files]
         if not isinstance(column, Identifier):
             self.values[name] = np.concatenate([table.columns[name] for table in tables])
-        self.dictionary[name] = _time(self.values[name]) if isinstance(column, Time) else column
+        if isinstance(column, Time):
+            column = guesses.time(self.values[name])
+        elif isinstance(column, Number):
+            column = self._number(name)
+        self.dictionary[name] = column
 
-    def _levels(self, name: str, columns: Sequence[Cells]) -> list[Code]:
-        """Sorted as R's factor() would. Spellings that differ only in case or spaces count as the commonest."""
+    def _number(self, name: str) -> Number:
+        """With its levels, if it has few or the formula needs them."""
+        values, most = self.values[name], bounds.LEVELS if name in self.factors else guesses.FEW_CODES
+        if len(np.unique(values[:_GLANCE])) <= most + 1:
+            distinct = np.unique(values[~np.isnan(values)]).tolist()
+            with suppress(ValueError):
+                if len(distinct) <= most:
+                    return Number(levels=tuple(int(value) if value.is_integer() else value for value in distinct))
+        if name in self.factors:
+            raise DataError(f"The column {quoted(name)} holds too many values, or too long ones, to be a factor.")
+        return Number()
+
+    def _levels(self, name: str, columns: Sequence[Cells], *, as_text: bool) -> list[Code]:
+        """Sorted as R's factor() would. In a file, spellings that differ only in case count as the commonest."""
         counts: Counter[str] = Counter()
         for cells, (_, layout) in zip(columns, self._files, strict=True):
             texts, index = cells.distinct()
@@ -171,15 +208,19 @@ class Sample:
                 {t: n for t, n in zip(texts, np.bincount(index).tolist(), strict=True) if not missing.stated(t)}
             )
         absent = SYMBOLS - {"-"} if "+" in counts else SYMBOLS
-        spelling = {fold(text): text for text, _ in reversed(counts.most_common()) if fold(text) not in absent}
+        present = [text for text, _ in counts.most_common() if fold(text) not in absent]
+        key = _tidy if name in self._kinds else fold
+        spelling = {key(text): text for text in reversed(present)}
+        if merged := [text for text in present if _tidy(text) != _tidy(spelling[key(text)])]:
+            self.merged[name] = [f"{quoted(text)} as {quoted(spelling[key(text)])}" for text in merged]
         texts = list(map(_tidy, spelling.values()))
         levels: list[Code]
-        if spelling and set(spelling) <= {"true", "false"}:
+        if spelling and set(map(fold, spelling)) <= {"true", "false"}:
             return [False, True]
-        if all(re.fullmatch(DECIMAL, text) and math.isfinite(float(text)) for text in texts):
+        if not as_text and all(re.fullmatch(DECIMAL, text) and math.isfinite(float(text)) for text in texts):
             levels = [int(number) if number.is_integer() else number for number in sorted(set(map(float, texts)))]
         else:
-            levels = [*sorted(texts, key=_collation)]
+            levels = [*sorted(texts, key=guesses.collation)]
         order = self._orders.get(name, [])
         return sorted(levels, key=lambda level: order.index(label(level)) if label(level) in order else len(order))
 
@@ -188,61 +229,15 @@ def _tidy(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
+def _all_numerals(columns: Sequence[Cells]) -> bool:
+    texts = (text for cells in columns for text in cells.distinct()[0] if fold(text) not in SYMBOLS)
+    return all(re.fullmatch(DECIMAL, text) for text in texts)
+
+
 def _wrapped(node: Node) -> Iterator[tuple[str, str]]:
     """The columns that a function marks as a factor or a cluster, with that function."""
-    if node.calls("strata", "cluster", "as.factor", "relevel") or (node.calls("factor") and len(node.parts) == 1):
+    unstated = node.calls("factor") and "levels" not in node.arguments("x", "levels", "labels")
+    if unstated or node.calls("strata", "cluster", "as.factor", "relevel"):
         yield from ((node.value, part.value) for part in node.parts if part.kind == "name")
     for part in node.parts:
         yield from _wrapped(part)
-
-
-def _are_numbers(columns: Sequence[Cells]) -> bool:
-    """Many numbers and a few words make a number column with mistakes, and not a category."""
-    figures, words = set(), set()
-    for cells in columns:
-        reading = numerals.read_numbers(cells, numerals.proven_mark(cells) or ".", Missing())
-        figures.update(np.unique(reading.values[np.isfinite(reading.values)][:10_000]).tolist())
-        words.update(cells.where(reading.unreadable).distinct()[0])
-        if figures <= {0, 1} and cells.matches("(?i)^(true|false)$").any():
-            return False
-    return bool(figures) and (not words or len(figures) > max(_FEW_CODES, len(words)))
-
-
-def _event(codes: Sequence[Code], choice: Code | None, *, strict: bool) -> Event | None:
-    if choice is not None:
-        event = Codebook([(code, code) for code in codes]).find(choice)
-        others = [code for code in codes if code != event]
-        if event is None or len(codes) > _MOST_GUESSED_LEVELS:
-            return None
-        if len(others) <= 1:
-            return Event(censored=others[0] if others else "censored", event=event)
-        # Which of the others counts as censoring makes no difference to a cause-specific fit.
-        censored = next((code for code in others if re.match("0$|cens|alive", fold(label(code)))), others[0])
-        return Event(censored, causes={label(code): code for code in codes if code != censored})
-    if codes and set(codes) <= {0, 1}:
-        return Event(censored=False, event=True) if codes[0] is False else Event(censored=0, event=1)
-    if codes and set(codes) <= {1, 2}:
-        return Event(censored=1, event=2)
-    if not strict and 0 in codes and len(codes) <= _FEW_CODES:
-        return Event(censored=0, causes={label(code): code for code in codes if code != 0})
-    return None
-
-
-def _time(values: Floats) -> Time:
-    """A round horizon, and the coarsest decimal grid that holds every time."""
-    values = values[np.isfinite(values)]
-    steps = (10.0**-digits for digits in range(5))
-    resolution = next((step for step in steps if np.allclose(values / step, np.rint(values / step), 0, 1e-6)), 1.0)
-    return Time(rounded_up(float(values.max(initial=0))) or 1.0, resolution)
-
-
-def rounded_up(value: float, digits: int = 2) -> float:
-    """To this many significant digits."""
-    return float(decimal.Context(digits, decimal.ROUND_CEILING).create_decimal(repr(value)))
-
-
-def _collation(text: str) -> tuple[object, ...]:
-    """R's order in an English locale: punctuation, digits and letters, then accents, then lower case first."""
-    letters = unicodedata.normalize("NFD", text.casefold())
-    bases = (letter for letter in letters if not unicodedata.combining(letter))
-    return [_PUNCTUATION.index(base) if base in _PUNCTUATION else ord(base) for base in bases], letters, text.swapcase()

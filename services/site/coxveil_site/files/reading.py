@@ -78,6 +78,13 @@ class _Reader:
         self._custom = layout.decimal or numerals.customary_mark(self._marks.values(), sheet.mark)
 
     def values(self, name: str, column: Time | Event | Number | Category) -> Floats:
+        values = self._read(name, column)
+        if isinstance(column, Number) and column.levels is not None:
+            cause = f"is not among the study's `levels`, which are {listed(column.levels)}. Correct it."
+            self._refuse(name, ~np.isin(values, column.levels) & ~np.isnan(values), cause)
+        return values
+
+    def _read(self, name: str, column: Time | Event | Number | Category) -> Floats:
         source = self._sources[name]
         if source.dated is not None:
             return np.isfinite(self._dates[source.dated]).astype(np.float64)

@@ -17,7 +17,7 @@ def nested_columns(model: Model, formula: str, dictionary: Dictionary) -> Ints:
     if not (tilde and response.strip()):
         formula = f"{model.spec.formula.partition('~')[0]} ~ {side if tilde else response}"
     smaller = parse_model(ModelSpec(formula), dictionary)
-    if (smaller.response.columns, smaller.cause) != (model.response.columns, model.cause):
+    if (smaller.response.columns, smaller.outcomes) != (model.response.columns, model.outcomes):
         raise InputError(f"The nested model {quoted(formula)} has another response. Give only its right-hand side.")
     full, kept = _keys(model), _keys(smaller)
     strangers = [term for term, key in zip(smaller.terms, kept, strict=True) if key not in full]

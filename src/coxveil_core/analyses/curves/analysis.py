@@ -131,7 +131,7 @@ def _tests(cohort: Cohort, at_risk: Floats, failures: Floats) -> list[LogRank]:
 
 
 def _warnings(cohort: Cohort, testable: bool, repeats: int) -> list[str]:
-    warnings = []
+    warnings = cohort.cautions()
     if repeats:
         warnings.append(
             f"{repeats:,} events are not their patient's first. Each counts as a new patient's would, so the curves "

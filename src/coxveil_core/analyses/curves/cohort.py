@@ -15,7 +15,7 @@ from coxveil_core.errors import InputError
 from coxveil_core.study.codes import quoted
 from coxveil_core.study.design import Design
 from coxveil_core.study.dictionary import Dictionary
-from coxveil_core.study.model import parse_model
+from coxveil_core.study.model import Model
 from coxveil_core.study.response import split_formula
 from coxveil_core.study.table import Table
 from coxveil_core.study.terms import Expansion
@@ -42,9 +42,9 @@ class Cohort:
 
     def __init__(self, options: CurveOptions, dictionary: Dictionary) -> None:
         self.options, self.z = options, normal_quantile(options.level)
-        self.model = model = parse_model(options.model, dictionary)
+        self.model = model = Model(options.model, dictionary, reversible=True)
         self.grid = TimeGrid(model.time)
-        self.competing = len(model.causes) > 1 and model.cause is None
+        self.competing = model.competing
         self.causes: tuple[str | None, ...] = model.causes if self.competing else (None,)
         self._terms = _terms(options, dictionary)
         levels = [named_levels(term) if isinstance(term, Factor) else term.labels for term in self._terms]
@@ -77,6 +77,11 @@ class Cohort:
             off_grid = off_grid | self.grid.misses(design.start)
         cause = design.cause if self.competing else design.event.astype(np.int64)
         return Rows(design, group * len(self.model.strata) + design.stratum, start, stop, cause, off_grid)
+
+    def cautions(self) -> list[str]:
+        if 0 not in self.model.outcomes:
+            return []
+        return ["The formula counts censoring as the event, so these curves show follow-up and not survival."]
 
     def risk_times(self, last: float) -> Floats:
         """The times asked for, or else round ones up to `last`."""

@@ -151,7 +151,7 @@ def _tests(cohort: Cohort, tables: list[NoisyTable]) -> list[LogRank]:
 
 
 def _warnings(cohort: Cohort, ends: Floats, tables: list[NoisyTable]) -> list[str]:
-    warnings = []
+    warnings = cohort.cautions()
     if lost := [label for label, table in zip(cohort.labels, tables, strict=True) if not table.clear.stop]:
         warnings.append(
             f"Too few patients to tell from the noise, so no curve: {'; '.join(lost)}. A larger ε may help."

@@ -135,7 +135,7 @@ def _outcome(question: Rule | CutPoint, where: str | None, dictionary: Dictionar
     model = parse_model(ModelSpec(formula, where=where), dictionary)
     if model.labels or model.has_start or model.has_offset or model.clustered or len(model.strata) > 1:
         raise InputError("Give the outcome alone, as in Surv(time, status), with no start time and no terms.")
-    if len(model.causes) > 1 and model.cause is None:
+    if model.competing:
         raise InputError(f'Say which cause to predict, as in Surv(time, status == "{model.causes[0]}").')
     if not 0 < question.at <= model.time.max:
         raise InputError(f"The time must be above 0 and at most the study's {model.time.max:g}, not {question.at}.")
