@@ -167,6 +167,9 @@ def test_ledgers_and_keys_survive_deleted_pods_an_upgrade_and_an_uninstall(study
             (chart,) = charts.glob(f"coxveil-{role}-*.tgz")
             cluster.helm("upgrade", party, chart, f"--namespace={party}", "--reuse-values", "--set=logLevel=debug")
 
+    def check_gone(pod: str) -> None:
+        assert pod not in cluster.pod_ids()
+
     for disturb in (delete_pods, upgrade):
         before = cluster.pod_ids()
         disturb()
@@ -175,7 +178,9 @@ def test_ledgers_and_keys_survive_deleted_pods_an_upgrade_and_an_uninstall(study
         assert (study.audit(), study.keys()) == (audit, keys)
 
     for party, heading in (("abc", "Install a site"), ("keyholder-1", "Install a key holder")):
-        cluster.helm("uninstall", party, f"--namespace={party}", "--cascade=foreground", "--wait")
+        # Helm's own --wait sometimes gives up at once on a StatefulSet that is still terminating.
+        cluster.helm("uninstall", party, f"--namespace={party}")
+        eventually(partial(check_gone, f"{party}-0"))
         study.follow(party, heading)
     study.await_ready()
     study.fit("--epsilon", "2")
