@@ -81,8 +81,9 @@ def test_probes_metrics_and_logs(deployed, party):
     families = text_string_to_metric_families(service.get("/metrics")[1])
     samples = {sample.name: sample for family in families for sample in family.samples}
     expiry = certificates.validity(deployed.home(party).membership().invitation.certificate)[1].timestamp()
+    labels = {"party": party, "study": "dlbcl", "study_id": deployed.study.roster.id}
     for name, value in (("coxveil_broker_connected", 1), ("coxveil_certificate_expiry_timestamp_seconds", expiry)):
-        assert (samples[name].labels, samples[name].value) == ({"party": party, "study": "dlbcl"}, value)
+        assert (samples[name].labels, samples[name].value) == (labels, value)
     assert len(samples) > 2
     lines = [json.loads(line) for line in service.log_path.read_text().splitlines()]
     assert deployed.study.fingerprint in [line.get("fingerprint") for line in lines]
