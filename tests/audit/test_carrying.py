@@ -10,8 +10,10 @@ from click.testing import CliRunner
 
 from coxveil.cli import main
 from coxveil.enrolment.home import Home
+from coxveil_core.wire.records import Entry, read_record
 from coxveil_keyholder.store import KeyStore
-from coxveil_site.ledger import LedgerError
+from coxveil_site.ledger import Ledger, LedgerError
+from coxveil_site.policy import Allowance
 from tests.support.stored import serving
 
 STORED = Path(__file__).parents[1] / "formats" / "federation-1"
@@ -45,9 +47,9 @@ class Homes:
         run("audit", "export", "--home", home, "--out", path)
         return path
 
-    def audit(self, *homes, fails=False):
+    def audit(self, *homes, fails=False, options=()):
         files = map(self.export, [*homes, self.folder / "homes" / "keyholder-1"])
-        return json.loads(run("audit", "verify", *files, "--json", fails=fails).splitlines()[0])
+        return json.loads(run("audit", "verify", *files, *options, "--json", fails=fails).splitlines()[0])
 
 
 @pytest.fixture
@@ -83,7 +85,9 @@ def test_a_ledger_that_lies_elsewhere_is_not_made_anew(homes):
 @pytest.mark.parametrize("with_old", [False, True])
 def test_the_new_ledger_passes_an_audit_against_the_holders_of_the_old(homes, with_old):
     homes.carry(*EXPORTS, "--offline")
-    [site] = homes.audit(homes.new, *[homes.old] * with_old)["sites"]
+    audit = homes.audit(homes.new, *[homes.old] * with_old)
+    [site] = audit["sites"]
+    assert any("Nothing here names" in note for note in audit["notes"]) != with_old
     assert site["epsilon"] == pytest.approx(1.0)
     assert site["opened"] == site["queries"] * with_old
 
@@ -92,6 +96,23 @@ def test_an_audit_catches_a_new_identity_with_a_fresh_budget(homes):
     run("ledger", "init", "--home", homes.new)
     assert "no ledger here carries" in homes.audit(homes.new, fails=True)["faults"][0]
     assert "neither carries" in homes.audit(homes.new, homes.old, fails=True)["faults"][0]
+
+
+def test_a_fresh_budget_is_not_hidden_by_yet_another_identity(homes):
+    second, third = homes.new, homes.folder / "third"
+    run("ledger", "init", "--home", second)
+    home = Home(second)
+    with closing(Ledger.open(home.ledger_path, home.identity, "abc")) as ledger:
+        for entry in (
+            read_record(line, Entry, None)[0] for line in homes.export(homes.old).read_text().split("\n")[2:-1]
+        ):
+            ledger.append(entry.event, entry.totals, Allowance(entry.epsilon_budget))  # as much again
+    run("party", "init", "abc", "--role", "site", "--home", third)
+    shutil.copy(second / "policy.yaml", third)
+    run("ledger", "init", "--home", third, "--carry", second)
+    assert "no ledger here carries" in homes.audit(second, third, fails=True)["faults"][0]
+    faults = homes.audit(third, fails=True, options=("--study", STORED / "study.yaml"))["faults"]
+    assert any("no ledger here carries" in fault for fault in faults)
 
 
 def test_an_audit_catches_an_old_ledger_that_can_still_spend(homes):

@@ -71,13 +71,6 @@ class Replay:
         if self.head is None:
             self.faults.append("it has no entries")
 
-    def signed(self, line: str) -> bool:
-        try:
-            read_record(line, Entry, self.card)
-        except RefusalError:
-            return False
-        return True
-
     def inherits(self, earlier: Entry) -> bool:
         """Whether it started from at least the spending in this entry of a previous identity."""
         return bool(self.carried) and read_record(self.carried, Entry, None)[0].totals.covers(earlier.totals)
@@ -114,3 +107,11 @@ class Replay:
         self.recovered += [receipt for receipt, _ in receipts]
         self.notes.append(f"entry {entry.sequence} is a recovery: totals before it rest on the site's signed receipts")
         return {(receipt.sequence + 1, digest) for receipt, digest in receipts}
+
+
+def signed(card: Card, line: str) -> bool:
+    try:
+        read_record(line, Entry, card)
+    except RefusalError:
+        return False
+    return True

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from coxveil.audit.export import Export
-from coxveil.audit.ledgers import Replay
+from coxveil.audit.ledgers import Replay, signed
 from coxveil_core.errors import RefusalError
 from coxveil_core.study.study import Card, Study
 from coxveil_core.wire.records import Decryption, Entry, Release, read_record
@@ -103,7 +103,7 @@ class _Auditor:
     def _check_succession(self, ledger: Replay) -> None:
         """A site that replaced its identity has two ledgers, and its budget must not start anew in the second."""
         name, others = ledger.card.name, (other for other in self._ledgers.values() if other is not ledger)
-        heirs = [other for other in others if other.carried and ledger.signed(other.carried)]
+        heirs = [other for other in others if other.carried and signed(ledger.card, other.carried)]
         if not heirs:
             if self._current.setdefault(name, ledger) is not ledger:
                 self._faults.append(f"There are two ledgers of {name}, and neither carries the other's spending over")
@@ -152,18 +152,32 @@ class _Auditor:
         """This also covers contributions to rounds that were never opened."""
         entry, digest = read_record(line, Entry, None)
         named = [ledger for card, ledger in self._ledgers.items() if card.name == entry.site]
-        ledger = self._owners[digest] = next((ledger for ledger in named if ledger.signed(line)), None)
+        ledger = self._owners[digest] = next((ledger for ledger in named if signed(ledger.card, line)), None)
         if ledger is not None:
             lost = self._held(holder, ledger, entry.sequence, digest, entry.time) is None
             if lost and ledger.covers(entry.sequence) and not ledger.accounts_for(entry):
                 self._faults.append(
                     f"The ledger of {entry.site} was recovered to less than receipts that {holder} holds"
                 )
-        elif named and not any(ledger.inherits(entry) for ledger in named):
+        elif named and not any(self._inherits(ledger, line, entry) for ledger in named):
             self._faults.append(
                 f"{holder} holds receipts that another identity of {entry.site} signed, and no ledger here carries "
-                "their spending over"
+                "their spending over. If it had more than two identities, give the ledgers in between"
             )
+
+    def _inherits(self, ledger: Replay, line: str, receipt: Entry) -> bool:
+        """Whether the ledger starts from the spending of this receipt's signer, whose own ledger is not here."""
+        if not ledger.inherits(receipt):
+            return False
+        cards = [*self._ledgers, *(card for study in self._studies for card in study.roster.parties)]
+        signers = [card for card in cards if card.name == receipt.site and signed(card, line)]
+        predecessors = [card for card in cards if card.name == receipt.site and signed(card, ledger.carried)]
+        if not (signers or predecessors):
+            self._notes.append(
+                f"Nothing here names the previous identity of {receipt.site}, so only the size of what it carried over "
+                "was checked. Give its ledger, or a study that lists it"
+            )
+        return set(signers) == set(predecessors)
 
     def _held(self, holder: str, ledger: Replay | None, sequence: int, digest: str, when: float) -> Entry | None:
         """The ledger's entry for a receipt that a key holder saw."""
