@@ -100,6 +100,8 @@ def test_a_close_that_overtakes_its_reservation_reserves_nothing(stage):
         "open('{path}', 'w')",
         "I(open('{path}', 'w'))",
         "x + system('touch {path}')",
+        "eval(x)",
+        "I(system(x))",
         "log(__import__('os').mkdir('{path}'))",
     ],
 )
