@@ -100,6 +100,21 @@ def test_times_on_no_decimal_grid_still_give_their_curves(unit):
         assert curves.medians[f"arm={arm}"].estimate == pytest.approx(found.median(), abs=1e-9 if unit else 1e-4)
 
 
+def test_a_grid_is_never_too_fine_to_use():
+    assert infer(a=[0.001, 1500.25, 3000])["a"] == Time(3000, 0.1, round_up=True)
+
+
+def test_events_at_a_whole_year_count_in_its_prediction():
+    months = np.arange(1, 38)
+    frames = [pd.DataFrame({"time": months / unit, "status": 1, "x": months % 5}) for unit in (1, 12)]
+    survival = []
+    for frame, time in zip(frames, (36, 3), strict=True):
+        with Federation.local({"north": frame}) as federation:
+            fit = federation.fit("Surv(time, status) ~ x", pooled=True, predict={"x": 1}, times=[time])
+        survival.append(fit.survival["survival"].item())
+    assert survival[1] == pytest.approx(survival[0])
+
+
 def test_a_value_outside_a_number_s_levels_is_refused():
     with pytest.raises(DataError, match="row 2, column 'grade': '4' is not among the study's `levels`"):
         table_from_frame(pd.DataFrame({"grade": [1, 4, None]}), {"grade": Number(levels=(1, 2, 3))}, "north")

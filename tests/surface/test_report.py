@@ -122,9 +122,10 @@ def test_the_methods_say_when_times_were_rounded():
     columns = study.columns | {"time": replace(study.columns["time"], resolution=0.5, round_up=True)}
     with Federation.local(example.SITES, replace(study, columns=columns)) as federation:
         formula = "Surv(time, status) ~ IPI"
-        results = federation.fit(formula, pooled=True), federation.km(formula), federation.fit(formula)
+        results = federation.fit(formula, pooled=True), federation.km(formula), federation.fit(formula, zph="km")
     said = ["rounded up to multiples of 0.5" in methods_paragraphs([result])[0] for result in results]
     assert said == [True, True, False]
+    assert "For this test, times were rounded up" in " ".join(str(results[2]).split())
 
 
 def test_results_on_one_page_add_up(full_fit, private_fit):

@@ -98,6 +98,8 @@ def global_tests(fit: CoxResult) -> Listing:
 def proportional_hazards(check: ProportionalHazards) -> Listing:
     rows = [*((row.term, *_cells(row.test)) for row in check.terms), ("GLOBAL", *_cells(check.overall))]
     note = f"A small p suggests that the term's effect changes with {TRANSFORMS[check.transform]}."
+    if check.rounded_up_to is not None:
+        note += f" For this test, times were rounded up to multiples of {check.rounded_up_to:g}."
     return Listing("Tests of proportional hazards", [Field("term", "Term"), *_TEST], rows, note)
 
 

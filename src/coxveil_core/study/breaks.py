@@ -58,9 +58,11 @@ def _switch(given: Mapping[str, Node], name: str, *, default: bool) -> bool:
 def _intervals(points: tuple[float, ...], right: bool, outermost: bool) -> list[str]:
     """R writes the ends to three digits, or to as many more as tell them apart."""
     for digits in range(3, 13):
-        ends = [f"{point + 0.0:.{digits}g}" if math.isfinite(point) else "-" * (point < 0) + "Inf" for point in points]
+        ends = [f"{point + 0.0:.{digits}g}" if math.isfinite(point) else label(point) for point in points]
         if len(set(ends)) == len(ends):
             break
+    if (ends[0], ends[-1]) == ("-Inf", "Inf"):
+        ends[-1] = " Inf"  # R pads the two to one width
     labels = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(ends)]
     if outermost and right:
         labels[0] = f"[{labels[0][1:]}"

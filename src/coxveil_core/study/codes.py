@@ -26,7 +26,7 @@ def label(code: Code) -> str:
 def number_text(value: float) -> str:
     """R's rule: up to 15 digits, in fixed notation unless scientific is shorter."""
     if value - value != 0:
-        return str(value)
+        return str(value).replace("inf", "Inf")
     mantissa, exponent = f"{value + 0.0:.14e}".split("e")
     mantissa = mantissa.rstrip("0").rstrip(".")
     decimals = max(0, len(mantissa.partition(".")[2]) - int(exponent))

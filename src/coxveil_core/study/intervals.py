@@ -24,7 +24,7 @@ def image(function: Callable[..., Any], *operands: Interval) -> Interval:
         operands = ((high / _LOG_SPAN, high),)
     elif function is np.log1p and low <= -1:
         operands = (((high + 1) / _LOG_SPAN - 1, high),)
-    elif function is np.sqrt or (function is np.power and operands[1][0] % 1):
+    elif function is np.sqrt or (function is np.power and not float(operands[1][0]).is_integer()):
         operands = ((max(low, 0.0), high), *operands[1:])
     corners = np.meshgrid(*([low, high, 0.0] if low < 0 < high else [low, high] for low, high in operands))
     with np.errstate(all="ignore"):

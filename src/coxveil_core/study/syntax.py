@@ -73,7 +73,7 @@ class Node:
                 plain = _PLAIN_NAME.fullmatch(self.value) and self.value not in _RESERVED
                 return self.value if plain else f"`{self.value}`"
             case "number":
-                return self.value if self.value.endswith(("L", "Inf")) else number_text(self.number)
+                return self.value if self.value.endswith("L") else number_text(self.number)
             case "text":
                 return '"' + self.value.replace("\\", "\\\\").replace('"', '\\"') + '"'
             case "call":

@@ -40,7 +40,7 @@ sides <- c(
   "factor(grade) + grade:x", "x + x:grade + strata(grade)", "x:strata(grade)", "x:strata(sex, grade)",
   "relevel(factor(grade), ref = '2')", "factor(grade, levels = 3:1)", "factor(grade, labels = c('I', 'II', 'III'))",
   "cut(z, c(0, 2.5, 6, Inf))", "cut(z, breaks = c(1.2, 3, 7.9), right = FALSE) * x", "z + strata(cut(x, c(-Inf, 0, Inf)))",
-  "cut(grade, 1:3, include.lowest = TRUE)", "cut(grade, 1:3, include.lowest = TRUE, right = FALSE)",
+  "cut(x, c(-Inf, 0, Inf))", "cut(grade, 1:3, include.lowest = TRUE)", "cut(grade, 1:3, include.lowest = TRUE, right = FALSE)",
   "cut(z, c(0, 4, 9), labels = c('low', 'high'))", "cut(z * 1000, c(0, 4000, 1e5))", "cut(z, c(0, 4.001, 4.102, 4.104, 9))",
   "ifelse(x > 0, z, 1) + as.numeric(sex == 'M')", "ifelse(sex == 'F', z > 4, x > 0)", "old + I(old * z) + I(!old & x > 0)",
   "z + cluster(id)", "sex:x + x + cluster(id)", "cluster(id) + arm:z + strata(sex)", "z + x - x + cluster(id)"

@@ -18,7 +18,8 @@ from coxveil_site.files.cells import Cells
 from coxveil_site.files.missing import Missing
 
 FEW_CODES = 10
-_GRID_POINTS = 100_000
+_GRID_POINTS = 190_000
+"""About the most that a pooled fit takes."""
 _PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 
 
@@ -61,7 +62,7 @@ def chosen_event(codes: Sequence[Code], response: Response) -> Event:
 
 
 def time(values: Floats) -> Time:
-    """A round horizon, and a grid that holds every time. If there is none, a fine one to which they round up."""
+    """A round horizon, and a grid that holds every time. If none is coarse enough, one to which they round up."""
     values = np.unique(values[np.isfinite(values)])
     last = float(values.max(initial=0))
     horizon, steps = rounded_up(last) or 1.0, [10.0**-digits for digits in range(5)]
@@ -69,7 +70,8 @@ def time(values: Floats) -> Time:
         # Days that were turned into years or months are multiples of a step that has no short decimal.
         steps += [last / round(last / gap * parts) for parts in (1, 2, 3)]
     for step in steps:
-        if np.allclose(values / step, np.rint(values / step), 0, 5e-8) and last / step >= 0.5 * bool(last):
+        usable = not last or step / 2 < horizon <= step * _GRID_POINTS
+        if usable and np.allclose(values / step, np.rint(values / step), 0, 5e-8):
             return Time(horizon, step)
     return Time(horizon, float(f"1e{math.ceil(math.log10(horizon / _GRID_POINTS))}"), round_up=True)
 

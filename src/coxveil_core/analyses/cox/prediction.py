@@ -75,7 +75,8 @@ def _curve(
     """Rows of times, cumulative hazards and their errors. Beyond `_LARGEST_HAZARD` they read as that."""
     x, hazard = centred[:-1], baseline.hazard
     wanted = np.array(options.times, np.float64) if options.times else times[::-1]
-    passed = np.searchsorted(times[::-1], wanted, "right")
+    # 36 steps of a twelfth may come to just over 3, and the events there must count at 3.
+    passed = np.searchsorted(times[::-1], wanted * (1 + 1e-12), "right")
     with np.errstate(over="ignore", invalid="ignore"):
         risk = np.exp(x @ beta + centred[-1] - baseline.shift)
         steps = (

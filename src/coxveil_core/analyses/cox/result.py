@@ -30,6 +30,8 @@ class ProportionalHazards(Struct, frozen=True):
     transform: Transform
     terms: list[TermTest]
     overall: ChiSquared
+    rounded_up_to: float | None = None
+    """The step to which times were moved up for the transform, if the study has that done."""
 
 
 class Comparison(Struct, frozen=True):

@@ -68,7 +68,8 @@ def check_proportional_hazards(
 
     assign = np.array(model.assign)[fit.free]
     rows = [TermTest(model.labels[label], test(fit.free[assign == label])) for label in np.unique(assign)]
-    return ProportionalHazards(transform, rows, test(fit.free))
+    rounding = grid.rounds_up_to if transform in ("km", "rank") else None
+    return ProportionalHazards(transform, rows, test(fit.free), rounding)
 
 
 def _tabulate(sums: Sums, grid: TimeGrid, transform: Transform, events: int) -> tuple[Floats, float]:
