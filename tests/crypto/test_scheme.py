@@ -1,3 +1,4 @@
+import hashlib
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from coxveil_core import limits
 from coxveil_core.analyses.query import site_capacity_bits
 from coxveil_core.crypto import residues
 from coxveil_core.crypto.context import _openfhe, context
+from coxveil_core.crypto.ring import uniform
 from coxveil_core.crypto.scheme import Shape, new_sub_key, ring_of
 from coxveil_core.errors import RefusalError
 
@@ -157,3 +159,12 @@ def test_threads_do_not_share_their_randomness():
     barrier = threading.Barrier(4)
     with ThreadPoolExecutor(4) as threads:
         assert len({secret for drawn in threads.map(draw, range(4)) for secret in drawn}) == 12
+
+
+@pytest.mark.parametrize("modulus", [residues.PRIMES[3], 2**20 + 1])  # the second rejects half of its draws
+def test_seeds_expand_together_as_each_would_by_plain_rejection(modulus):
+    seeds = [bytes([number]) for number in range(20)]
+    for seed, row in zip(seeds, uniform(seeds, modulus, 300), strict=True):
+        words = np.frombuffer(hashlib.shake_256(modulus.to_bytes(8, "big") + seed).digest(16_000), "<u8").tolist()
+        candidates = (word % 2 ** modulus.bit_length() for word in words)
+        assert row.tolist() == [value for value in candidates if value < modulus][:300]

@@ -169,3 +169,10 @@ def test_a_site_that_copies_another_s_masking_key_cancels_no_mask():
     roster = replace(cast.roster, parties=tuple(copied if card.name == "c" else card for card in cast.roster.parties))
     mask = Masks(cast.identities["b"], roster).for_request(b"request", 1, 2000)[0]
     assert is_uniform(mask % PRIMES[0] - PRIMES[0] / 2, PRIMES[0])
+
+
+@pytest.mark.parametrize("slots", [5, 20_000])
+def test_masks_cancel_however_many_pairs_are_expanded_at_once(slots):
+    cast = Cast()
+    masks = [Masks(cast.identities[site], cast.roster).for_request(b"request", 2, slots) for site in ROWS]
+    assert masks[0].any() and not sum(masks).any()

@@ -8,6 +8,8 @@ from coxveil_core.crypto.residues import PRIMES
 from coxveil_core.crypto.ring import uniform
 from coxveil_core.study.study import Roster
 
+_BATCH_VALUES = 2**15
+
 
 class Masks:
     def __init__(self, identity: Identity, roster: Roster) -> None:
@@ -21,8 +23,11 @@ class Masks:
     def for_request(self, request: bytes, width: int, slots: int) -> Ints:
         """A row for each prime."""
         mask = np.zeros((width, slots), np.int64)
-        for sign, secret in self._pairs:
-            seed = digest("mask", secret, request)
+        # A study's work here grows with the square of its sites, so many pairs are expanded at once.
+        at_once = max(1, _BATCH_VALUES // slots)
+        for first in range(0, len(self._pairs), at_once):
+            signs, secrets = zip(*self._pairs[first : first + at_once], strict=True)
+            seeds = [digest("mask", secret, request) for secret in secrets]
             for row, prime in zip(mask, PRIMES, strict=False):
-                row += sign * uniform(seed, prime, slots).view(np.int64)
+                row += np.array(signs) @ uniform(seeds, prime, slots).view(np.int64)
         return mask

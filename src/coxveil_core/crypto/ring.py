@@ -5,7 +5,7 @@ crosses a trust boundary. Each party pours checked coefficients into a `Mould` t
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,15 +16,16 @@ from coxveil_core.errors import RefusalError
 Words = NDArray[np.uint64]
 
 
-def uniform(seed: bytes, modulus: int, count: int) -> Words:
-    """Expand a seed into integers below `modulus`, by SHAKE-256 and rejection, so without bias."""
-    stream = hashlib.shake_256(modulus.to_bytes(8, "big") + seed)
-    drawn = count + count // 8 + 8
+def uniform(seeds: Sequence[bytes], modulus: int, count: int) -> Words:
+    """Expand each seed into a row of integers below `modulus`, by SHAKE-256 and rejection, so without bias."""
+    prefix, drawn = modulus.to_bytes(8, "big"), count + count // 8 + 8
     while True:
-        words = np.frombuffer(stream.digest(8 * drawn), "<u8") & np.uint64(2 ** modulus.bit_length() - 1)
-        kept: Words = words[words < modulus]
-        if len(kept) >= count:
-            return kept[:count]
+        streams = b"".join([hashlib.shake_256(prefix + seed).digest(8 * drawn) for seed in seeds])
+        words = np.frombuffer(streams, "<u8").reshape(-1, drawn) & np.uint64(2 ** modulus.bit_length() - 1)
+        below = words < modulus
+        kept: Words = words[below & (below.cumsum(axis=1, dtype=np.int32) <= count)]
+        if len(kept) == len(seeds) * count:
+            return kept.reshape(len(seeds), count)
         drawn *= 2
 
 
@@ -62,7 +63,7 @@ class Ring:
         return total
 
     def expand(self, seed: bytes) -> Words:
-        return np.stack([uniform(seed, modulus, self.degree) for modulus in self.moduli])[None]
+        return np.stack([uniform([seed], modulus, self.degree) for modulus in self.moduli], axis=1)
 
 
 class Mould:

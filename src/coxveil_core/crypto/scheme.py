@@ -51,12 +51,12 @@ class Shape:
             assert mask is not None, "a BFV contribution is always masked"
             rows: Floats | Ints = residues.split(np.where(void, 0, values), self.width) + mask
             for row, prime in zip(rows, residues.PRIMES, strict=False):
-                row[void] = uniform(secrets.token_bytes(32), prime, int(void.sum()))
+                row[void] = uniform([secrets.token_bytes(32)], prime, int(void.sum()))[0]
             if self._halved:
                 rows = residues.halve(rows.astype(np.int64))
         else:
             rows = values.astype(np.float64)[None]
-            rows[0, void] = uniform(secrets.token_bytes(32), 2**53, int(void.sum())) / 2**53 * _VOID_SPREAD
+            rows[0, void] = uniform([secrets.token_bytes(32)], 2**53, int(void.sum()))[0] / 2**53 * _VOID_SPREAD
         return b"".join(
             lane.encrypt(key, seed, np.insert(rows[row, chunk].astype(np.float64), 0, 1))
             for lane, row, chunk in self._pieces()

@@ -1,7 +1,5 @@
 """What a site holds for the length of a job."""
 
-from functools import cached_property
-
 import numpy as np
 
 from coxveil_core.analyses.analysis import Scope
@@ -36,6 +34,7 @@ class Site:
         self.census, self.left_out = design.census(), design.left_out
         self.rows, self.events = len(design.stop), int(design.event.sum())
         self.fractional = design.weights is not None and bool((design.weights != np.floor(design.weights)).any())
+        self._likelihood: Likelihood | None = None
         self.off_grid = 0
         if uses_grid(options):
             starts = False if design.start is None else self.grid.misses(design.start)
@@ -44,9 +43,12 @@ class Site:
             design, self.grid if options.pooled else None, by_patient=clusters_by_patient(self.model, options)
         )
 
-    @cached_property
+    @property
     def likelihood(self) -> Likelihood:
-        return Likelihood(self.strata, self.terms, self.options.ties)
+        # Python 3.10's cached_property has one lock for all instances, at which a process's sites would queue.
+        if self._likelihood is None:
+            self._likelihood = Likelihood(self.strata, self.terms, self.options.ties)
+        return self._likelihood
 
     @property
     def clusters(self) -> int:
