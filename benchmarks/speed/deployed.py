@@ -78,7 +78,7 @@ def simulated(rows: int, terms: int, sites: int) -> Figures:
             deployment.services[f"sites-{half}"] = LocalService(["site", *homes], deployment.path / f"{half}.log")
         deployment.services["sites-0"].environment["COXVEIL_BROKER"] = relay.address
         deployment.start()
-        before, repeats = relay.bytes_sent, 2
+        before, repeats = relay.bytes_sent, 5
         figures = timed_fits(deployment, cohorts.formula(terms), repeats)
         sent = (relay.bytes_sent - before) / (1 + repeats) / figures["rounds"] / len(names[::2])
         peak = sum(memory(service, "VmHWM") for service in deployment.services.values())
