@@ -75,6 +75,10 @@ def test_a_number_stays_one_outside_the_term_that_makes_it_a_factor():
     assert (model.terms, model.strata) == (("age", "age:stage"), ("stage=1", "stage=2", "stage=3"))
 
 
+def test_a_factor_may_have_a_word_among_its_numbers():
+    assert infer("Surv(a, b) ~ strata(ward)", ward=[*map(str, range(20)), "ICU"])["ward"].levels[-1] == "ICU"
+
+
 def test_a_frame_s_types_are_taken_at_their_word():
     columns = infer("Surv(a, b) ~ stage + g", stage=["9", "10", "9"], g=["AA", "Aa", "aa"])
     assert (columns["stage"], columns["g"]) == (Category(("10", "9")), Category(("aa", "Aa", "AA")))

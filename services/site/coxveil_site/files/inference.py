@@ -154,7 +154,8 @@ class Sample:
             raise DataError(f"The column {quoted(name)} holds dates or durations. Turn it into a number, such as days.")
         # As in R, a frame's text is a factor even if it reads as numbers. A word among many numbers is still a mistake.
         text = kind == "string" and role != "event" and _all_numerals(columns)
-        if role != "event" and kind != "categorical" and not text and guesses.are_numbers(columns):
+        worded = role == "factor" and not _all_numerals(columns)
+        if role != "event" and kind != "categorical" and not (text or worded) and guesses.are_numbers(columns):
             return [Number()]
         levels, response = self._levels(name, columns, as_text=text), self._roles.response
         if role == "event":
