@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 import msgspec
 
+from coxveil.audit.ledgers import signed
 from coxveil_core.analyses.outcome import Outcome, Privacy, SiteReceipt
 from coxveil_core.errors import JobError
 from coxveil_core.privacy import zcdp
@@ -20,8 +21,10 @@ def outcome_of(news: JobNews, job_id: str, analyst: Card, study: Study, *, embed
     sites = tuple(read_record(line, Entry, None)[0].site for line in news.receipts)
     releases, receipts = [], []
     for site, line in zip(sites, news.receipts, strict=True):
-        if site in study.roster.sites:  # the receipt of a site that has since left cannot be checked
-            entry, digest = read_record(line, Entry, study.roster.cards[site])
+        card = study.roster.cards[site] if site in study.roster.sites else None
+        # The receipt of a site that has since left, or has replaced its identity, cannot be checked.
+        if card is not None and (fingerprint == study.fingerprint or signed(card, line)):
+            entry, digest = read_record(line, Entry, card)
             if not isinstance(entry.event, Release) or entry.event.job != job_id:
                 raise JobError(f"The aggregator returned a receipt of {site} that is not for this job.")
             releases.append(entry.event)

@@ -13,6 +13,7 @@ from coxveil_aggregator import run
 from coxveil_aggregator.service import Aggregator
 from coxveil_aggregator.store import JobStore
 from coxveil_core import limits
+from coxveil_core.crypto.identity import Identity
 from coxveil_core.errors import CoxveilError, InputError, JobError
 from coxveil_core.privacy import zcdp
 from coxveil_core.wire import envelope, memory
@@ -226,6 +227,17 @@ def test_an_analyst_believes_only_the_sites_receipts(start):
                 federation.study,
                 embedded=False,
             )
+
+
+def test_a_result_is_still_fetched_after_a_site_replaces_its_identity(start):
+    federation = start()
+    before = federation.ann.run("private-probe", Options(), epsilon=1.0)
+    news, roster = federation.sockets["hub"].service._store.news(before.job), federation.study.roster
+    parties = tuple(Identity("a", "site").card if card.name == "a" else card for card in roster.parties)
+    amended = replace(federation.study, federation=replace(roster, revision=2, parties=parties))
+    after = outcome_of(news, before.job, federation.ann.identity.card, amended, embedded=False)
+    assert (after.result, after.privacy) == (before.result, before.privacy)
+    assert after.receipts == before.receipts[1:]
 
 
 def test_limits_refuse_quickly_and_clearly(start, monkeypatch):

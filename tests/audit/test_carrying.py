@@ -30,7 +30,10 @@ class Homes:
     def __init__(self, folder):
         shutil.copytree(STORED / "homes", folder / "homes")
         self.folder, self.old, self.new = folder, folder / "homes" / "abc", folder / "new"
-        run("party", "init", "abc", "--role", "site", "--home", self.new)
+        self.enrol_anew("abc")
+
+    def enrol_anew(self, name):
+        run("party", "init", name, "--role", "site", "--home", self.new)
         shutil.copy(self.old / "policy.yaml", self.new)
 
     def forget(self):
@@ -109,7 +112,7 @@ def test_a_fresh_budget_is_not_hidden_by_yet_another_identity(homes):
             ledger.append(entry.event, entry.totals, Allowance(entry.epsilon_budget))  # as much again
     run("party", "init", "abc", "--role", "site", "--home", third)
     shutil.copy(second / "policy.yaml", third)
-    run("ledger", "init", "--home", third, "--carry", second)
+    run("ledger", "init", "--home", third, "--carry", second, "--accept-gaps")
     assert "no ledger here carries" in homes.audit(second, third, fails=True)["faults"][0]
     faults = homes.audit(third, fails=True, options=("--study", STORED / "study.yaml"))["faults"]
     assert any("no ledger here carries" in fault for fault in faults)
@@ -126,8 +129,50 @@ def test_receipts_that_turn_up_late_are_reported_and_do_not_revive_the_old_ledge
     holder = homes.folder / "homes" / "keyholder-2"
     with closing(KeyStore(Home(holder).store_path())) as store:
         store._db.run("DELETE FROM receipts")
-    homes.carry("--from", homes.export(holder), "--offline")
+    only_one = ("--from", homes.export(holder), "--offline")
+    assert "none from keyholder-1" in homes.carry(*only_one, fails=True)  # it may be the dishonest one
+    assert "Warning: The key holders" in homes.carry(*only_one, "--accept-gaps")
     assert "too low" in run("ledger", "recover", "--home", homes.old, *EXPORTS, "--offline", fails=True)
-    assert "carried over less" in homes.audit(homes.new, homes.old, fails=True)["faults"][0]
+    assert any("carried over less" in fault for fault in homes.audit(homes.new, homes.old, fails=True)["faults"])
     with pytest.raises(LedgerError, match="carried over"), serving(homes.folder / "homes"):
         pass
+
+
+def test_carrying_again_does_not_hide_spending_that_the_first_carry_missed(homes):
+    homes.forget()
+    homes.carry("--from", homes.export(homes.folder / "homes" / "gcb"), "--offline", "--accept-gaps")
+    shutil.rmtree(homes.new / "state")
+    assert "has gained spending" in homes.carry(*EXPORTS, "--offline", fails=True)
+    homes.carry(*EXPORTS, "--offline", "--accept-gaps")
+    assert "missing when it was carried" in homes.audit(homes.new, homes.old, fails=True)["faults"][0]
+
+
+def test_a_retired_ledger_is_carried_again_only_to_the_same_identity(homes):
+    homes.carry(*EXPORTS, "--offline")
+    shutil.rmtree(homes.new / "state")
+    assert "Carried over: 15 queries, ε = 1 spent" in homes.carry(*EXPORTS, "--offline")
+    shutil.rmtree(homes.new)
+    homes.enrol_anew("abc")
+    assert "another identity" in homes.carry(*EXPORTS, "--offline", fails=True)
+
+
+def test_a_study_that_the_old_identity_left_needs_its_holders_exports(homes):
+    homes.forget()
+    assert not CliRunner().invoke(main, ["party", "leave", "--home", str(homes.old)], input="y\n").exit_code
+    assert "none from keyholder-1, keyholder-2" in homes.carry(fails=True)
+    assert "ε = 1 spent" in homes.carry(*EXPORTS)
+
+
+def test_a_home_without_its_study_files_is_not_taken_for_one_in_no_study(homes):
+    [study] = homes.old.glob("study-*.yaml")
+    study.unlink()
+    assert study.name in homes.carry("--offline", fails=True)
+    homes.forget()
+    assert "no study file" in homes.carry("--offline", fails=True)
+
+
+def test_an_audit_notes_a_fresh_budget_under_another_name(homes):
+    shutil.rmtree(homes.new)
+    homes.enrol_anew("abc-2")
+    run("ledger", "init", "--home", homes.new)
+    assert any("abc, abc-2 each keep a budget" in note for note in homes.audit(homes.new, homes.old)["notes"])

@@ -111,7 +111,7 @@ def test_catches_a_ledger_under_a_key_that_the_study_does_not_list(stage, tmp_pa
 
 
 def test_a_recovered_ledger_passes_with_a_note(stage, tmp_path):
-    fresh = Ledger.create(None, stage.identities["a"], "cohort")
+    fresh = Ledger.create(None, stage.identities["a"], "cohort-a")
     recover(fresh, stage.policy, stage.stores["h1"].latest_receipts(stage.roster.cards["a"]))
     stage.restart("a", ledger=fresh)
     stage.tick()
@@ -129,7 +129,7 @@ def test_a_file_that_is_no_export_gets_a_plain_error(tmp_path):
 
 def test_a_site_with_a_new_identity_carries_its_spending_over(stage, tmp_path):
     renewed = Identity("a", "site")
-    ledger = Ledger.create(None, renewed, "cohort", previous=stage.ledgers["a"])
+    ledger = Ledger.create(None, renewed, "cohort-a", previous=stage.ledgers["a"])
     later = Stage(identities=stage.identities | {"a": renewed}, ledgers={"a": ledger})
     later.spend(0.01, rounds=1)
     audit = verify(later, tmp_path)
@@ -139,12 +139,12 @@ def test_a_site_with_a_new_identity_carries_its_spending_over(stage, tmp_path):
 
 def test_catches_a_recovery_that_rests_on_an_invented_receipt(stage, tmp_path):
     identity = stage.identities["a"]
-    fresh = Ledger.create(None, identity, "cohort")
+    fresh = Ledger.create(None, identity, "cohort-a")
     recover(fresh, stage.policy, [sign_record(identity, replace(fresh.head()[0], sequence=50))])
     assert "recovered to less" in verify(stage, tmp_path, a=export_text(identity, fresh.lines()))["faults"][0]
 
 
 def test_catches_a_release_from_a_retired_ledger(stage, tmp_path):
-    stage.ledgers["a"].retire(stage.policy.budget)
+    stage.ledgers["a"].retire(stage.identities["b"].card, stage.policy.budget)
     stage.spend(0.01, rounds=1)
     assert "had been retired" in verify(stage, tmp_path)["faults"][0]

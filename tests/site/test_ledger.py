@@ -169,16 +169,16 @@ def test_a_missing_ledger_is_an_error_and_an_existing_one_is_never_replaced(tmp_
     stage = Stage(tmp_path)
     identity, path = stage.identities["a"], stage.path("a")
     with pytest.raises(LedgerError, match="no ledger"):
-        Ledger.open(tmp_path / "gone.sqlite", identity, "cohort")
+        Ledger.open(tmp_path / "gone.sqlite", identity, "cohort-a")
     with pytest.raises(LedgerError, match="never replaced"):
-        Ledger.create(path, identity, "cohort")
+        Ledger.create(path, identity, "cohort-a")
     with pytest.raises(LedgerInUseError):
-        Ledger.open(path, identity, "cohort")
+        Ledger.open(path, identity, "cohort-a")
     stage.ledgers["a"].close()
     with pytest.raises(LedgerError, match="does not renew its budget"):
         Ledger.open(path, identity, "renamed")
     with pytest.raises(LedgerError, match="another site's"):
-        Ledger.open(path, stage.identities["b"], "cohort")
+        Ledger.open(path, stage.identities["b"], "cohort-a")
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ class Cast:
             self.ledgers[name].close()
         path, identity = self.path(name), self.identities[name]
         opened = Ledger.open if path and path.exists() else Ledger.create
-        self.ledgers[name] = ledger or opened(path, identity, "cohort")
+        self.ledgers[name] = ledger or opened(path, identity, f"cohort-{name}")
         rows = extract or Extract(table(ROWS[name]))
         return Site(identity, self.study, rules or self.policy, self.ledgers[name], rows, send)
 

@@ -11,6 +11,7 @@ from coxveil_core.crypto.identity import Identity
 from coxveil_core.errors import CoxveilError, RefusalError
 from coxveil_core.privacy import zcdp
 from coxveil_core.storage import Database
+from coxveil_core.study.study import Card
 from coxveil_core.wire.records import (
     Creation,
     Entry,
@@ -133,13 +134,21 @@ class Ledger:
             self.db.run("INSERT INTO entries VALUES (?, ?, ?)", last.sequence + 1, study, line)
             return line
 
-    def retire(self, budget: Allowance) -> None:
-        self.append(Retirement(), self.head()[0].totals, budget)
+    def studies(self) -> set[str]:
+        """The ids of those for which it holds a release."""
+        return {study for (study,) in self.db.rows("SELECT DISTINCT study FROM entries")} - {"", *_FILED_UNDER.values()}
+
+    def retire(self, heir: Card, budget: Allowance) -> None:
+        self.append(Retirement(heir.signing_key), self.head()[0].totals, budget)
+
+    def retirements(self) -> list[Entry]:
+        rows = self.db.rows("SELECT line FROM entries WHERE study = ? ORDER BY sequence", _RETIREMENTS)
+        return [read_record(line, Entry, None)[0] for (line,) in rows]
 
     @property
     def retired(self) -> bool:
         """For good, whatever a recovery adds later."""
-        return bool(self.db.rows("SELECT 1 FROM entries WHERE study = ?", _RETIREMENTS))
+        return bool(self.retirements())
 
     def last_recovery(self) -> Entry | None:
         line = self.db.value("SELECT line FROM entries WHERE study = ? ORDER BY sequence DESC LIMIT 1", _RECOVERIES)

@@ -18,14 +18,12 @@ class Witnesses:
     def __init__(self, party: Party, ledger: Ledger) -> None:
         self._party, self._ledger = party, ledger
         self._nonce = secrets.token_hex(16)
-        # Any n − t + 1 holders include one of the t who opened a sum, and any t include an honest one.
-        self._needed = max(party.roster.threshold, len(party.roster.holders) - party.roster.threshold + 1)
         self._heard: set[str] = set()
         self._due, self._pause = 0.0, _RETRY_SECONDS
         ledger.unconfirmed[party.roster.id] = party.study.name
 
     def tick(self, *, urgent: bool = False) -> None:
-        confirmed = len(self._heard) >= self._needed
+        confirmed = len(self._heard) >= self._party.roster.witnesses
         if time.monotonic() >= self._due or (urgent and not confirmed):
             self._party.send(HOLDERS, Recall(self._nonce))
             # Backing off keeps questions from piling up in the queue of a holder that is away.
@@ -39,6 +37,6 @@ class Witnesses:
             self._ledger.compare(receipt)
         if recalled.nonce == self._nonce:
             self._heard.add(holder)
-        if len(self._heard) >= self._needed:
+        if len(self._heard) >= self._party.roster.witnesses:
             self._ledger.unconfirmed.pop(self._party.roster.id, None)
             self._due = time.monotonic() + _RECHECK_SECONDS

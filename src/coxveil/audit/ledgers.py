@@ -59,6 +59,8 @@ class Replay:
                 self.faults.append(f"entry {entry.sequence}: only a ledger's first entry creates it")
             if self.retired and isinstance(entry.event, Release | Screening):
                 self.faults.append(f"entry {entry.sequence} spends from a ledger that had been retired")
+            if self.retired and self.head is not None and not self.head.totals.covers(entry.totals):
+                self.faults.append(f"entry {entry.sequence} adds spending that was missing when it was carried over")
             self.retired |= isinstance(entry.event, Retirement)
             if isinstance(entry.event, Release):
                 self._release(entry, entry.event)

@@ -11,9 +11,8 @@ from coxveil.audit.export import read_exports
 from coxveil.enrolment.home import Home
 from coxveil_core.crypto.identity import Identity
 from coxveil_core.errors import InputError, JobError, RefusalError
-from coxveil_core.study.study import Roster, Study
+from coxveil_core.study.study import Study
 from coxveil_core.wire import envelope
-from coxveil_core.wire.amqp import BrokerError
 from coxveil_core.wire.messages import Recall, Recalled
 from coxveil_core.wire.records import Entry, Release, Standing, read_record
 from coxveil_core.wire.transport import HOLDERS, Mailbox, TransportError
@@ -52,31 +51,6 @@ def recover_ledger(home: Home, policy: Policy, exports: Sequence[Path], *, offli
         return Recovered(recover(ledger, policy, receipts), ledger.retired, Standing.of(ledger.head()[0]))
 
 
-def carry_ledger(old: Home, new: Home, policy: Policy, exports: Sequence[Path], *, offline: bool) -> None:
-    """Start a new identity's ledger from the old one's spending, which is first held against the key holders'.
-
-    Holders know a site by its key, so what is not carried over now is never caught later.
-    """
-    if new.ledger_path.exists():
-        raise InputError(f"A ledger already exists at {new.ledger_path}, and is never replaced.")
-    if not old.ledger_path.exists():
-        raise InputError(
-            f"The old identity has no ledger at {old.ledger_path}. Name its folder with --carry-state. "
-            "If the ledger is lost, first run `coxveil ledger recover` on the old home."
-        )
-    if offline:
-        _require_enough_holders(old, exports)
-    try:
-        recover_ledger(old, policy, exports, offline=offline)
-    except (BrokerError, JobError) as error:
-        raise InputError(
-            f"{error} If the old identity is revoked, give key holders' exports with --from, and add --offline."
-        ) from error
-    with closing(Ledger.open(old.ledger_path, old.identity, policy.dataset)) as previous:
-        previous.retire(policy.budget)
-        Ledger.create(new.ledger_path, new.identity, policy.dataset, previous).close()
-
-
 def recall(identity: Identity, study: Study, mailbox: Mailbox, wait: float = _WAIT_SECONDS) -> list[str]:
     roster, nonce = study.roster, secrets.token_hex(16)
     heard: dict[str, tuple[str, ...]] = {}
@@ -90,28 +64,10 @@ def recall(identity: Identity, study: Study, mailbox: Mailbox, wait: float = _WA
             signed = envelope.verify(mailbox.receive(min(repeat, until) - now) or b"", study, Recalled)
             if signed.message.nonce == nonce:
                 heard[signed.sender.name] = signed.message.receipts
-    if len(heard) < (needed := _witnesses_needed(roster)):
+    if len(heard) < (needed := roster.witnesses):
         silent = ", ".join(sorted(set(roster.holders) - set(heard)))
         raise JobError(f"Recovery needs {needed} key holders of {study.name}, and there is no answer from {silent}.")
     return [receipt for receipts in heard.values() for receipt in receipts]
-
-
-def _witnesses_needed(roster: Roster) -> int:
-    """Any n − t + 1 holders include one of the t who opened a sum, so fewer are not enough."""
-    return len(roster.holders) - roster.threshold + 1
-
-
-def _require_enough_holders(home: Home, exports: Sequence[Path]) -> None:
-    covers = [export.cover for path in exports for export in read_exports(path)]
-    for study in (membership.study for membership in home.memberships() if membership.active):
-        roster = study.roster
-        given = {cover.card for cover in covers if cover.study == roster.id}
-        lacking = [name for name in roster.holders if roster.cards[name] not in given]
-        if len(roster.holders) - len(lacking) < (needed := _witnesses_needed(roster)):
-            raise InputError(
-                f"With --offline, --from must give the latest exports of {needed} of the key holders of {study.name}. "
-                f"There is none from {', '.join(lacking)}."
-            )
 
 
 def _exported(path: Path, identity: Identity) -> list[str]:

@@ -70,6 +70,7 @@ class _Auditor:
             self._check_succession(ledger)
         holders = [self._check_log(export) for export in self._exports if export.cover.card.role == "keyholder"]
         sites = [self._summary(name, ledger) for name, ledger in sorted(self._current.items()) if ledger.head]
+        self._note_shared_datasets(sites)
         faults, notes = (list(dict.fromkeys(lines)) for lines in (self._faults, self._notes))
         return Audit(not faults, sites, holders, faults, notes)
 
@@ -111,6 +112,15 @@ class _Auditor:
             self._faults.append(f"More than one ledger can spend what was left in the previous ledger of {name}")
         elif ledger.head is not None and not heirs[0].inherits(ledger.head):
             self._faults.append(f"The ledger of {heirs[0].card.name} carried over less than its previous one spent")
+
+    def _note_shared_datasets(self, sites: list[SiteAudit]) -> None:
+        """Only its data set's name can show that a site came back under another name with a fresh budget."""
+        for dataset in sorted({site.dataset for site in sites}):
+            if len(names := [site.site for site in sites if site.dataset == dataset]) > 1:
+                self._notes.append(
+                    f"{', '.join(names)} each keep a budget for a data set named {dataset}. "
+                    "A patient who is in more than one is exposed by all of their releases"
+                )
 
     def _check_log(self, export: Export) -> HolderAudit:
         cover, previous = export.cover, ""

@@ -69,6 +69,11 @@ class Roster(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     def holders(self) -> tuple[str, ...]:
         return self.names("keyholder")
 
+    @property
+    def witnesses(self) -> int:
+        """How many holders vouch for a ledger: any n − t + 1 include one who opened a sum, and any t an honest one."""
+        return max(self.threshold, len(self.holders) - self.threshold + 1)
+
     @cached_property
     def aggregator(self) -> str:
         return self.names("aggregator")[0]

@@ -99,7 +99,9 @@ class Screening(_Event, frozen=True, tag="screening"):
 
 
 class Retirement(_Event, frozen=True, tag="retirement"):
-    """The spending went on to the ledger of a new identity, and this one serves no more."""
+    """The spending went on to the ledger of a new identity, whose signing key is `heir`. This one serves no more."""
+
+    heir: str = ""
 
 
 class Recovery(_Event, frozen=True, tag="recovery"):
