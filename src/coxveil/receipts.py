@@ -29,8 +29,10 @@ def outcome_of(news: JobNews, job_id: str, analyst: Card, study: Study, *, embed
                 raise JobError(f"The aggregator returned a receipt of {site} that is not for this job.")
             releases.append(entry.event)
             receipts.append(_site_receipt(line, entry, digest))
-    if job.id != job_id or not releases or (fingerprint == study.fingerprint and sites != study.roster.sites):
+    if job.id != job_id or not sites or (fingerprint == study.fingerprint and sites != study.roster.sites):
         raise JobError("The aggregator returned a result without every site's receipt for this job.")
+    if not releases:
+        raise JobError("No receipt for this job can be checked: none is signed by a site that is in the study today.")
     return Outcome(
         job=job_id,
         study=study.name,

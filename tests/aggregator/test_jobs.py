@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from coxveil.analyst import Analyst
 from coxveil.receipts import outcome_of
+from coxveil.results.privacy import privacy_statement
 from coxveil_aggregator import run
 from coxveil_aggregator.service import Aggregator
 from coxveil_aggregator.store import JobStore
@@ -238,6 +239,12 @@ def test_a_result_is_still_fetched_after_a_site_replaces_its_identity(start):
     after = outcome_of(news, before.job, federation.ann.identity.card, amended, embedded=False)
     assert (after.result, after.privacy) == (before.result, before.privacy)
     assert after.receipts == before.receipts[1:]
+    assert "can no longer be checked for 1 site" in privacy_statement(after)
+    assert "be checked" not in privacy_statement(before)
+    parties = tuple(Identity(card.name, "site").card if card.role == "site" else card for card in roster.parties)
+    amended = replace(amended, federation=replace(amended.roster, parties=parties))
+    with pytest.raises(JobError, match="No receipt for this job can be checked"):
+        outcome_of(news, before.job, federation.ann.identity.card, amended, embedded=False)
 
 
 def test_limits_refuse_quickly_and_clearly(start, monkeypatch):

@@ -6,10 +6,12 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import yaml
 from click.testing import CliRunner
 
 from coxveil.cli import main
 from coxveil.enrolment.home import Home
+from coxveil_core.privacy import zcdp
 from coxveil_core.wire.records import Entry, read_record
 from coxveil_keyholder.store import KeyStore
 from coxveil_site.ledger import Ledger, LedgerError
@@ -176,3 +178,20 @@ def test_an_audit_notes_a_fresh_budget_under_another_name(homes):
     homes.enrol_anew("abc-2")
     run("ledger", "init", "--home", homes.new)
     assert any("abc, abc-2 each keep a budget" in note for note in homes.audit(homes.new, homes.old)["notes"])
+
+
+def test_what_was_carried_over_is_stated_at_the_policys_delta(homes):
+    policy = yaml.safe_load((homes.new / "policy.yaml").read_text())
+    policy["budget"]["delta"] = 1e-9
+    (homes.new / "policy.yaml").write_text(yaml.safe_dump(policy))
+    epsilon = zcdp.epsilon_of(zcdp.rho_of(1.0, 1e-5), 1e-9)
+    assert f"ε = {epsilon:.4g} spent" in homes.carry(*EXPORTS, "--offline")
+    [site] = homes.audit(homes.new, homes.old)["sites"]
+    assert site["epsilon"] == pytest.approx(epsilon, rel=1e-3)
+
+
+def test_a_study_known_only_from_recovered_receipts_needs_its_file(homes):
+    [study] = homes.old.glob("study-*.yaml")
+    study.unlink()
+    homes.forget()
+    assert study.name in homes.carry(*EXPORTS, "--offline", fails=True)

@@ -69,12 +69,13 @@ class Ledger:
         # Built under another name, so that a crash leaves no half-made ledger.
         draft = None if path is None else path.with_name(f"{path.name}.{secrets.token_hex(4)}.new")
         ledger = cls(draft, identity, dataset, exclusive=False)
-        event, totals = Creation(), Totals()
+        event, totals, budget, delta = Creation(), Totals(), 0.0, zcdp.DEFAULT_DELTA
         if previous is not None:
-            event, totals = Creation(previous._last_line()), previous.head()[0].totals
+            last, _ = previous.head()
+            event, totals, budget, delta = Creation(previous._last_line()), last.totals, last.epsilon_budget, last.delta
             for analyst, rho in previous.db.rows("SELECT name, rho FROM analysts"):
                 ledger.raise_analyst_rho(analyst, rho)
-        creation = ledger._entry(0, "", 0.0, event, totals, 0.0, zcdp.DEFAULT_DELTA)
+        creation = ledger._entry(0, "", 0.0, event, totals, budget, delta)
         ledger.db.run("INSERT INTO entries VALUES (0, '', ?)", creation)
         if path is None or draft is None:
             return ledger
@@ -135,14 +136,22 @@ class Ledger:
             return line
 
     def studies(self) -> set[str]:
-        """The ids of those for which it holds a release."""
-        return {study for (study,) in self.db.rows("SELECT DISTINCT study FROM entries")} - {"", *_FILED_UNDER.values()}
+        """The ids of those for which it holds a release, or a recovered receipt of one."""
+        found = {study for (study,) in self.db.rows("SELECT DISTINCT study FROM entries")}
+        for recovery in self._filed(_RECOVERIES):
+            for receipt in recovery.event.receipts if isinstance(recovery.event, Recovery) else ():
+                if isinstance(event := read_record(receipt, Entry, None)[0].event, Release):
+                    found.add(event.study)
+        return found - {"", *_FILED_UNDER.values()}
 
     def retire(self, heir: Card, budget: Allowance) -> None:
         self.append(Retirement(heir.signing_key), self.head()[0].totals, budget)
 
     def retirements(self) -> list[Entry]:
-        rows = self.db.rows("SELECT line FROM entries WHERE study = ? ORDER BY sequence", _RETIREMENTS)
+        return self._filed(_RETIREMENTS)
+
+    def _filed(self, under: str) -> list[Entry]:
+        rows = self.db.rows("SELECT line FROM entries WHERE study = ? ORDER BY sequence", under)
         return [read_record(line, Entry, None)[0] for (line,) in rows]
 
     @property

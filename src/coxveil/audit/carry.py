@@ -34,7 +34,8 @@ def carry_ledger(
     if not old.ledger_path.exists():
         raise InputError(
             f"The old identity has no ledger at {old.ledger_path}. Name its folder with --carry-state. "
-            "If the ledger is lost, first run `coxveil ledger recover` on the old home."
+            "If the ledger is lost, first run `coxveil ledger recover` on the old home. If it was itself carried "
+            "over, carry it again from its predecessor before that, or what was spent earlier is forgotten."
         )
     try:
         recover_ledger(old, policy, exports, offline=offline)

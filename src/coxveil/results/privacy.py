@@ -28,9 +28,18 @@ def privacy_statement(outcome: Outcome) -> str:
 def voided_statement(outcome: Outcome) -> str:
     """A private job's own guarantee cannot undo what other jobs gave away."""
     voided = sum(receipt.epsilon_spent is None for receipt in outcome.receipts)
-    if not voided:
-        return ""
-    return f"This does not cover the unprotected releases that other jobs made at {plural(voided, 'site')}."
+    unchecked = len(outcome.sites) - len(outcome.receipts) if outcome.receipts else 0
+    sentences = []
+    if voided:
+        sentences.append(
+            f"This does not cover the unprotected releases that other jobs made at {plural(voided, 'site')}."
+        )
+    if unchecked:
+        sentences.append(
+            f"Receipts can no longer be checked for {plural(unchecked, 'site')}, "
+            "where other jobs may have made unprotected releases."
+        )
+    return " ".join(sentences)
 
 
 def _guarantee(privacy: Privacy, sites: int) -> str:
