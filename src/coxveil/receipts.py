@@ -5,14 +5,13 @@ from importlib.metadata import version
 
 import msgspec
 
-from coxveil.audit.ledgers import signed
 from coxveil_core.analyses.outcome import Outcome, Privacy, SiteReceipt
 from coxveil_core.errors import JobError
 from coxveil_core.privacy import zcdp
 from coxveil_core.study.study import Card, Study
 from coxveil_core.wire import envelope
 from coxveil_core.wire import messages as m
-from coxveil_core.wire.records import Entry, Release, read_record
+from coxveil_core.wire.records import Entry, Release, is_entry_of, read_record
 from coxveil_core.wire.reports import JobNews
 
 
@@ -23,7 +22,7 @@ def outcome_of(news: JobNews, job_id: str, analyst: Card, study: Study, *, embed
     for site, line in zip(sites, news.receipts, strict=True):
         card = study.roster.cards[site] if site in study.roster.sites else None
         # The receipt of a site that has since left, or has replaced its identity, cannot be checked.
-        if card is not None and (fingerprint == study.fingerprint or signed(card, line)):
+        if card is not None and (fingerprint == study.fingerprint or is_entry_of(card, line)):
             entry, digest = read_record(line, Entry, card)
             if not isinstance(entry.event, Release) or entry.event.job != job_id:
                 raise JobError(f"The aggregator returned a receipt of {site} that is not for this job.")

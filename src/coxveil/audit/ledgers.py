@@ -109,11 +109,3 @@ class Replay:
         self.recovered += [receipt for receipt, _ in receipts]
         self.notes.append(f"entry {entry.sequence} is a recovery: totals before it rest on the site's signed receipts")
         return {(receipt.sequence + 1, digest) for receipt, digest in receipts}
-
-
-def signed(card: Card, line: str) -> bool:
-    try:
-        read_record(line, Entry, card)
-    except RefusalError:
-        return False
-    return True

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from coxveil.audit.export import Export
-from coxveil.audit.ledgers import Replay, signed
+from coxveil.audit.ledgers import Replay
 from coxveil_core.errors import RefusalError
 from coxveil_core.study.study import Card, Study
-from coxveil_core.wire.records import Decryption, Entry, Release, read_record
+from coxveil_core.wire.records import Decryption, Entry, Release, is_entry_of, read_record
 
 
 class SiteAudit(Struct, frozen=True):
@@ -104,7 +104,7 @@ class _Auditor:
     def _check_succession(self, ledger: Replay) -> None:
         """A site that replaced its identity has two ledgers, and its budget must not start anew in the second."""
         name, others = ledger.card.name, (other for other in self._ledgers.values() if other is not ledger)
-        heirs = [other for other in others if other.carried and signed(ledger.card, other.carried)]
+        heirs = [other for other in others if other.carried and is_entry_of(ledger.card, other.carried)]
         if not heirs:
             if self._current.setdefault(name, ledger) is not ledger:
                 self._faults.append(f"There are two ledgers of {name}, and neither carries the other's spending over")
@@ -162,7 +162,7 @@ class _Auditor:
         """This also covers contributions to rounds that were never opened."""
         entry, digest = read_record(line, Entry, None)
         named = [ledger for card, ledger in self._ledgers.items() if card.name == entry.site]
-        ledger = self._owners[digest] = next((ledger for ledger in named if signed(ledger.card, line)), None)
+        ledger = self._owners[digest] = next((ledger for ledger in named if is_entry_of(ledger.card, line)), None)
         if ledger is not None:
             lost = self._held(holder, ledger, entry.sequence, digest, entry.time) is None
             if lost and ledger.covers(entry.sequence) and not ledger.accounts_for(entry):
@@ -180,8 +180,8 @@ class _Auditor:
         if not ledger.inherits(receipt):
             return False
         cards = [*self._ledgers, *(card for study in self._studies for card in study.roster.parties)]
-        signers = [card for card in cards if card.name == receipt.site and signed(card, line)]
-        predecessors = [card for card in cards if card.name == receipt.site and signed(card, ledger.carried)]
+        signers = [card for card in cards if card.name == receipt.site and is_entry_of(card, line)]
+        predecessors = [card for card in cards if card.name == receipt.site and is_entry_of(card, ledger.carried)]
         if not (signers or predecessors):
             self._notes.append(
                 f"Nothing here names the previous identity of {receipt.site}, so only the size of what it carried over "

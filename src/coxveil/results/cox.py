@@ -10,6 +10,7 @@ from coxveil.results import cox_tables
 from coxveil.results.base import Result, View, write_csv, write_plot
 from coxveil.results.cox_methods import exact_methods, private_methods
 from coxveil.results.cox_plots import forest_plot, survival_plot
+from coxveil.results.figures import Plot
 from coxveil.results.listing import Listing, number
 from coxveil_core.analyses.cox.options import CoxOptions
 from coxveil_core.analyses.cox.result import Concordance, CoxResult
@@ -91,13 +92,13 @@ class CoxFit(Result):
         return cox_tables.predictions(self._predicted()).frame()
 
     def plot_survival(self, ax: "Axes | None" = None) -> "Axes":
-        return survival_plot(self._predicted(), stepped=not self.options.times).show(ax)
+        return self._survival_plot().show(ax)
 
     def save_survival(self, path: str | os.PathLike[str]) -> None:
         if Path(path).suffix.lower() == ".csv":
             write_csv(path, cox_tables.predictions(self._predicted()))
         else:
-            write_plot(path, survival_plot(self._predicted(), stepped=not self.options.times))
+            write_plot(path, self._survival_plot())
 
     def table(self) -> Listing:
         return cox_tables.summary(self.values)
@@ -108,7 +109,7 @@ class CoxFit(Result):
         plots = [forest_plot(fit.coefficients, fit.level)] if fit.coefficients else []
         if isinstance(fit, CoxResult):
             listings += cox_tables.further(fit, options)
-            plots += [survival_plot(fit, stepped=not options.times)] if fit.predictions else []
+            plots += [self._survival_plot()] if fit.predictions else []
         return View(
             title="Cox regression" if isinstance(fit, CoxResult) else "Private Cox regression",
             subject=options.formula,
@@ -148,6 +149,9 @@ class CoxFit(Result):
         if not (fit := self._exact("predicted survival")).predictions:
             raise _not_asked("predicted survival", "predict=[{...}], and pooled=True or a baseline_site")
         return fit
+
+    def _survival_plot(self) -> Plot:
+        return survival_plot(self._predicted(), stepped=not self.options.times)
 
 
 def _not_asked(wanted: str, arguments: str) -> InputError:

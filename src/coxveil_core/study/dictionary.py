@@ -89,6 +89,11 @@ class Category(_Column, frozen=True, tag="category", dict=True):
     def __post_init__(self) -> None:
         _check_codes(self.levels, "level")
 
+    @property
+    def codes(self) -> tuple[Code, ...]:
+        """In the order of a table's values, like an event's."""
+        return self.levels
+
     @cached_property
     def labels(self) -> tuple[str, ...]:
         return tuple(map(label, self.levels))

@@ -151,7 +151,7 @@ def _column(name: str, dictionary: Dictionary) -> Expression:
     column = find_column(dictionary, name)
     if isinstance(column, Identifier):
         raise InputError(f"The id column {quoted(name)} may appear only in cluster().")
-    if isinstance(column, Category | Event) and all(isinstance(code, bool) for code in _codes(column)):
+    if isinstance(column, Category | Event) and all(isinstance(code, bool) for code in column.codes):
         return _condition(_decoded(name, column))
     if not isinstance(column, Number | Time):
         raise InputError(
@@ -164,13 +164,9 @@ def _column(name: str, dictionary: Dictionary) -> Expression:
     return Expression(lambda values: values[name], column.range or unstated)
 
 
-def _codes(column: Category | Event) -> tuple[Code, ...]:
-    return column.levels if isinstance(column, Category) else column.codes
-
-
 def _decoded(name: str, column: Category | Event) -> Callable[[Values], Floats]:
     """The reader of the codes themselves, which must be numbers or truths."""
-    codes = np.array([*_codes(column), np.nan], np.float64)
+    codes = np.array([*column.codes, np.nan], np.float64)
     return lambda values: codes[np.nan_to_num(values[name], nan=-1).astype(np.int64)]
 
 
@@ -222,7 +218,7 @@ def _comparison(left: Node, mark: str, right: Node, dictionary: Dictionary) -> E
     if isinstance(column, Category | Event) and mark in ("==", "!=", *_MEMBERSHIP):
         codes = literals(right) if mark in _MEMBERSHIP else [literal(right)]
         return _membership(lambda values: values[left.value], mark, code_indices(left.value, column, codes))
-    if isinstance(column, Category | Event) and not any(isinstance(code, str) for code in _codes(column)):
+    if isinstance(column, Category | Event) and not any(isinstance(code, str) for code in column.codes):
         first = _decoded(left.value, column)
     else:
         first = compile_expression(left, dictionary).evaluate

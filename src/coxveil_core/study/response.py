@@ -57,7 +57,7 @@ class Response:
 
     def outcomes(self, column: Event | Category) -> tuple[int, ...]:
         """The values in a table that count as the event."""
-        values = np.arange(len(column.codes if isinstance(column, Event) else column.levels), dtype=np.float64)
+        values = np.arange(len(column.codes), dtype=np.float64)
         if self.choice is None:
             return tuple(range(1, len(values)))
         with np.errstate(all="ignore"):

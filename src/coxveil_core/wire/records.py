@@ -204,3 +204,11 @@ def read_record(line: str, kind: type[R], signer: Card | None) -> tuple[R, str]:
     if signer is not None and not signed_by(signer, hashed, bytes.fromhex(signed.signature)):
         raise RefusalError("signature", f"A record does not bear the signature of {signer.name}.")
     return record, hashed.hex()
+
+
+def is_entry_of(card: Card, line: str) -> bool:
+    try:
+        read_record(line, Entry, card)
+    except RefusalError:
+        return False
+    return True

@@ -181,7 +181,7 @@ class Sample:
         tables = [tabulate(sheet, {name: column}, layout) for sheet, layout in self._files]
         if not isinstance(column, Identifier):
             self.values[name] = np.concatenate([table.columns[name] for table in tables])
-        if isinstance(column, Time):
+        if isinstance(column, Time) and name not in self._roles.by_column:  # the formula's times get one grid, later
             column = guesses.time(self.values[name])
         elif isinstance(column, Number):
             column = self._number(name)

@@ -6,7 +6,7 @@ from coxveil_core.analyses.cox import concordance, pooled, prediction, robust, s
 from coxveil_core.analyses.cox.driver import drive
 from coxveil_core.analyses.cox.nested import nested_columns
 from coxveil_core.analyses.cox.newton import MAX_EVALUATIONS
-from coxveil_core.analyses.cox.options import CoxOptions
+from coxveil_core.analyses.cox.options import GRID_TRANSFORMS, CoxOptions
 from coxveil_core.analyses.cox.result import CoxResult
 from coxveil_core.analyses.cox.site import Site, model_of, uses_grid
 from coxveil_core.analyses.inference import normal_quantile
@@ -70,7 +70,7 @@ def _check_predictions(scope: Scope, model: Model, options: CoxOptions) -> None:
 
 def _check_grid(model: Model, options: CoxOptions) -> None:
     points = TimeGrid(model.time).points
-    copies = max(len(model.strata) if options.pooled else 1, 3 if options.zph in ("km", "rank") else 1)
+    copies = max(len(model.strata) if options.pooled else 1, 3 if options.zph in GRID_TRANSFORMS else 1)
     if points * copies > _GRID_CELLS:
         raise InputError(
             f"The study's time grid has {points:,} points, and this fit can use {_GRID_CELLS // copies:,}. Use fewer "

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 Ties = Literal["efron", "breslow"]
 Transform = Literal["identity", "log", "km", "rank"]
+GRID_TRANSFORMS = ("km", "rank")
+"""Those that depend on all sites' times, and so need sums on the time grid."""
 Profile = dict[str, str | float | int | bool]
 """A value for each column on the formula's right-hand side, as text or as a number."""
 

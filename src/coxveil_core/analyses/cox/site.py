@@ -5,7 +5,7 @@ import numpy as np
 from coxveil_core.analyses.analysis import Scope
 from coxveil_core.analyses.cox.cohort import stratify
 from coxveil_core.analyses.cox.likelihood import Likelihood
-from coxveil_core.analyses.cox.options import CoxOptions
+from coxveil_core.analyses.cox.options import GRID_TRANSFORMS, CoxOptions
 from coxveil_core.analyses.time_grid import TimeGrid
 from coxveil_core.study.model import Model, ModelSpec, parse_model
 from coxveil_core.study.table import Table
@@ -17,7 +17,7 @@ def model_of(scope: Scope, options: CoxOptions) -> Model:
 
 def uses_grid(options: CoxOptions) -> bool:
     """Whether the job opens sums for each point of the study's time grid."""
-    return options.pooled or options.zph in ("km", "rank")
+    return options.pooled or options.zph in GRID_TRANSFORMS
 
 
 def clusters_by_patient(model: Model, options: CoxOptions) -> bool:

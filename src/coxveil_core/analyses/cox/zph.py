@@ -9,7 +9,7 @@ from coxveil_core.analyses.analysis import Statistic
 from coxveil_core.analyses.cox.algebra import independent, quadratic_form, symmetric, upper
 from coxveil_core.analyses.cox.likelihood import Derivatives
 from coxveil_core.analyses.cox.newton import Maximum
-from coxveil_core.analyses.cox.options import Transform
+from coxveil_core.analyses.cox.options import GRID_TRANSFORMS, Transform
 from coxveil_core.analyses.cox.pooled import At, site_risks
 from coxveil_core.analyses.cox.result import ProportionalHazards, TermTest
 from coxveil_core.analyses.cox.site import Site, uses_grid
@@ -36,7 +36,7 @@ def check_proportional_hazards(
 ) -> ProportionalHazards | None:
     """None if the transform is undefined, as the logarithm is for an event at time zero."""
     grid, terms, fitted = TimeGrid(model.time), len(model.terms), fit.point.sums
-    if transform in ("km", "rank"):
+    if transform in GRID_TRANSFORMS:
         table, mean = _tabulate(sums, grid, transform, events)
         largest = max(float(table.max()), 1.0)
     else:
@@ -68,7 +68,7 @@ def check_proportional_hazards(
 
     assign = np.array(model.assign)[fit.free]
     rows = [TermTest(model.labels[label], test(fit.free[assign == label])) for label in np.unique(assign)]
-    rounding = grid.rounds_up_to if transform in ("km", "rank") else None
+    rounding = grid.rounds_up_to if transform in GRID_TRANSFORMS else None
     return ProportionalHazards(transform, rows, test(fit.free), rounding)
 
 
