@@ -38,11 +38,11 @@ class Relay:
                 self._open += (near, far)
                 for source, sink in ((near, far), (far, near)):
                     sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    in_flight: queue.SimpleQueue[tuple[float, bytes]] = queue.SimpleQueue()
+                    in_flight: queue.Queue[tuple[float, bytes]] = queue.Queue()
                     threading.Thread(target=self._read, args=(source, in_flight, source is near), daemon=True).start()
                     threading.Thread(target=_write, args=(sink, in_flight), daemon=True).start()
 
-    def _read(self, source: socket.socket, in_flight: "queue.SimpleQueue[tuple[float, bytes]]", counted: bool) -> None:
+    def _read(self, source: socket.socket, in_flight: "queue.Queue[tuple[float, bytes]]", counted: bool) -> None:
         with suppress(OSError):
             while data := source.recv(2**20):
                 self.bytes_sent += len(data) * counted
@@ -50,7 +50,7 @@ class Relay:
         in_flight.put((0.0, b""))
 
 
-def _write(sink: socket.socket, in_flight: "queue.SimpleQueue[tuple[float, bytes]]") -> None:
+def _write(sink: socket.socket, in_flight: "queue.Queue[tuple[float, bytes]]") -> None:
     with suppress(OSError):
         while (parcel := in_flight.get())[1]:
             time.sleep(max(0.0, parcel[0] - time.monotonic()))

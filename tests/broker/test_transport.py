@@ -29,7 +29,7 @@ pytestmark = [pytest.mark.broker, pytest.mark.filterwarnings("ignore:BlockingCon
 
 class Recorder:
     def __init__(self, react):
-        self.received, self.ticks, self._react = queue.SimpleQueue(), 0, react
+        self.received, self.ticks, self._react = queue.Queue(), 0, react
 
     def handle(self, data):
         self.received.put(data)

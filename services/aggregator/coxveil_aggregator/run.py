@@ -48,7 +48,7 @@ class Run(threading.Thread):
         super().__init__(name=f"job-{job_id[:8]}", daemon=True)
         self._party, self._store, self._id = party, store, job_id
         self._turns, self._announce, self._on_round = turns, announce, on_round
-        self._inbox: queue.SimpleQueue[Signed[m.Message] | None] = queue.SimpleQueue()
+        self._inbox: queue.Queue[Signed[m.Message] | None] = queue.Queue()
         self._interrupted = False
         self._round, self._noted = 0, 0.0
         self.note = ""

@@ -30,7 +30,7 @@ class Link:
 
     def __init__(self, endpoint: Endpoint) -> None:
         # None only wakes the worker. The broker's prefetch limit bounds this queue.
-        self._work: queue.SimpleQueue[Delivery | None] = queue.SimpleQueue()
+        self._work: queue.Queue[Delivery | None] = queue.Queue()
         inbox = topology.inbox(endpoint.party)
         self._connection = Connection(endpoint, lambda _: inbox, self._work.put, self._on_open)
         self._labels = {"party": endpoint.party.name, "study_id": endpoint.roster.id}
@@ -121,7 +121,7 @@ class AmqpMailbox:
             channel.queue_bind(line, topology.inbox(endpoint.party))
             return line
 
-        self._received: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
+        self._received: queue.Queue[Delivery] = queue.Queue()
         self._connection = _connect(endpoint, subscribe, self._received)
 
     def send(self, address: str, data: bytes) -> None:
@@ -154,7 +154,7 @@ def clock_offset(endpoint: Endpoint) -> float:
         channel.queue_bind(doomed, line, "fresh", callback=lambda _: channel.basic_publish(line, "fresh", b""))
         return line
 
-    received: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
+    received: queue.Queue[Delivery] = queue.Queue()
     connection = _connect(endpoint, subscribe, received)
     try:
         stamp = received.get(timeout=_ANSWER_SECONDS).headers["x-death"][0]["time"]
@@ -171,7 +171,7 @@ def _declare_line(channel: Channel, endpoint: Endpoint, arguments: dict[str, obj
     return name
 
 
-def _connect(endpoint: Endpoint, subscribe: Subscribe, received: "queue.SimpleQueue[Delivery]") -> Connection:
+def _connect(endpoint: Endpoint, subscribe: Subscribe, received: "queue.Queue[Delivery]") -> Connection:
     connection = Connection(endpoint, subscribe, received.put)
     connection.start()
     connection.attempted.wait(_ANSWER_SECONDS)

@@ -15,7 +15,7 @@ TICK_SECONDS = 1.0
 
 
 class MemoryMailbox:
-    def __init__(self, send: Send, inbox: "queue.SimpleQueue[bytes | None]") -> None:
+    def __init__(self, send: Send, inbox: "queue.Queue[bytes | None]") -> None:
         self._send, self._inbox = send, inbox
 
     def send(self, address: str, data: bytes) -> None:
@@ -34,7 +34,7 @@ class MemoryMailbox:
 class MemoryNetwork:
     def __init__(self, roster: Roster) -> None:
         self._groups = {SITES: roster.sites, HOLDERS: roster.holders}
-        self._inboxes: dict[str, queue.SimpleQueue[bytes | None]] = {name: queue.SimpleQueue() for name in roster.cards}
+        self._inboxes: dict[str, queue.Queue[bytes | None]] = {name: queue.Queue() for name in roster.cards}
         self._threads: list[threading.Thread] = []
         self._closed = False
 
