@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help install demo test test-containers lint bench chaos lock
+.PHONY: help install demo test test-slow test-r test-containers lint bench chaos lock sbom
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
@@ -7,11 +7,15 @@ help:
 	@echo "make install          create .venv with the coxveil command"
 	@echo "make demo             fit the lymphoma example under encryption"
 	@echo "make test             run the tests, with a real RabbitMQ"
+	@echo "make test-slow        run the long simulations, and install as an analyst on Python 3.13"
+	@echo "make test-r           check the R package, installing R if need be"
 	@echo "make test-containers  test Compose and Helm on a throwaway engine and node (as root)"
 	@echo "make lint             run ruff, mypy and import-linter"
 	@echo "make bench            measure speed and memory against the peers"
 	@echo "make chaos            run 200 jobs while parties and the broker fail"
-	@echo "make up, fit, down    start the Docker Compose stack, fit on it, stop it"
+	@echo "make up, down         start or stop the Docker Compose stack"
+	@echo "make fit, plan        run a private fit, or the example's plan, on that stack"
+	@echo "make sbom             write CycloneDX bills of materials for the wheel and the images to dist/"
 	@echo "make lock             lock the requirements again (needs uv)"
 
 $(BIN)/python:
@@ -38,7 +42,14 @@ demo: install
 
 test: .venv/installed-dev
 	scripts/ensure-rabbitmq
-	$(BIN)/pytest -m "not containers" --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -m "not containers and not slow" --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+test-slow: .venv/installed-dev
+	scripts/ensure-rabbitmq
+	$(BIN)/pytest -m "slow and not containers" --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+test-r: .venv/installed
+	scripts/check-r
 
 test-containers: .venv/installed-dev
 	tests/containers/install-tools
@@ -58,10 +69,16 @@ chaos: .venv/installed-dev
 	scripts/ensure-rabbitmq
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
+sbom: images | $(BIN)/python
+	$(BIN)/python -m venv .venv/sbom
+	.venv/sbom/bin/pip install --quiet --disable-pip-version-check --require-hashes -r requirements/sbom.txt
+	.venv/sbom/bin/python scripts/sbom.py dist
+
 LOCK := uv pip compile --quiet --universal --python-version 3.10 --generate-hashes --no-header --no-annotate
 lock:
-	$(LOCK) pyproject.toml --group dev -o requirements/dev.txt
-	$(LOCK) pyproject.toml -c requirements/dev.txt -o requirements/runtime.txt
+	$(LOCK) pyproject.toml --all-extras --group dev -o requirements/dev.txt
+	$(LOCK) pyproject.toml --all-extras -c requirements/dev.txt -o requirements/runtime.txt
 	$(LOCK) --group build -c requirements/dev.txt -o requirements/build.txt
+	$(LOCK) --group sbom -o requirements/sbom.txt
 
 include docker/stack.mk

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coxveil.simulate import Scenario, simulate
+from coxveil.analyst.simulate import Scenario, simulate
 from coxveil_core.analyses.cox.options import CoxOptions
-from coxveil_core.analyses.private_cox.analysis import PRIVATE_COX
-from coxveil_core.analyses.rehearsal import Rehearsal
+from coxveil_core.analyses.cox.private.analysis import PRIVATE_COX
 from coxveil_core.arrays import Bools
-from coxveil_core.privacy.zcdp import DEFAULT_DELTA, rho_of
+from coxveil_core.engine.rehearsal import Rehearsal
+from coxveil_core.kernel.zcdp import DEFAULT_DELTA, rho_of
 from coxveil_core.study.dictionary import Category, Dictionary, Event, Number, Time
 
 DICTIONARY: Dictionary = {

@@ -11,14 +11,14 @@ import numpy as np
 
 from benchmarks.private_accuracy import errors_by_epsilon
 from coxveil import example
-from coxveil.results.figures import COLOURS, MUTED, Plot
-from coxveil.results.listing import Field, Listing
-from coxveil.results.sweep import NAMES
+from coxveil.analyst.views.figures import COLOURS, MUTED, Plot
+from coxveil.analyst.views.listing import Field, Listing
+from coxveil.analyst.views.sweep import NAMES
 from coxveil_core.analyses.cox.analysis import COX
 from coxveil_core.analyses.cox.options import CoxOptions
-from coxveil_core.analyses.rehearsal import Rehearsal
 from coxveil_core.analyses.sweep.analysis import SWEEP
 from coxveil_core.analyses.sweep.options import OPTIMISERS, SIGMAS, Reference, SweepOptions
+from coxveil_core.engine.rehearsal import Rehearsal
 from tests.support.posteriors import lymphoma
 
 if TYPE_CHECKING:

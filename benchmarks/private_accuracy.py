@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from coxveil import example
-from coxveil.api.federation import Federation
-from coxveil.results.rehearsal import Rehearsed
+from coxveil.analyst.api.federation import Federation
+from coxveil.analyst.views.rehearsal import Rehearsed
 from coxveil_core.arrays import Floats
 
 EPSILONS = (0.5, 1.0, 2.0, 4.0, 8.0, 50.0, 1000.0)

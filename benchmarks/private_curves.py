@@ -11,11 +11,11 @@ import numpy as np
 
 from coxveil_core.analyses.curves.analysis import KM
 from coxveil_core.analyses.curves.options import CurveOptions
+from coxveil_core.analyses.curves.private.analysis import PRIVATE_KM
 from coxveil_core.analyses.curves.result import Curve, Curves
-from coxveil_core.analyses.private_curves.analysis import PRIVATE_KM
-from coxveil_core.analyses.rehearsal import Rehearsal
 from coxveil_core.arrays import Floats
-from coxveil_core.privacy import zcdp
+from coxveil_core.engine.rehearsal import Rehearsal
+from coxveil_core.kernel import zcdp
 from coxveil_core.study.dictionary import Category, Dictionary, Event, Time
 from coxveil_core.study.model import ModelSpec
 from coxveil_core.study.table import Table
@@ -76,8 +76,9 @@ class Setting:
             covered += list((read(private, "ci_low", within) <= truth) & (truth <= read(private, "ci_high", within)))
         return float(np.median(gaps)), float(np.mean(covered))
 
-    def rejections(self, runs: int, hazard_ratio: float) -> float:
-        tests = (self.curves(self.draw(seed, hazard_ratio), "arm", seed).log_rank for seed in range(runs))
+    def rejections(self, runs: int, hazard_ratio: float, *, exact: bool = False) -> float:
+        cohorts = ((self.draw(seed, hazard_ratio), None if exact else seed) for seed in range(runs))
+        tests = (self.curves(tables, "arm", seed).log_rank for tables, seed in cohorts)
         return sum(bool(test and test[0].test.p is not None and test[0].test.p < 0.05) for test in tests) / runs
 
 
@@ -97,12 +98,13 @@ SETTINGS = [
 
 
 def main(runs: int) -> None:
-    print("patients  ε  shape  late entry  largest gap  coverage   size  power at 1.3")
+    print("patients  ε  shape  late entry  largest gap  coverage   size  exact size  power at 1.3")
     for each in SETTINGS:
         gap, coverage = each.accuracy(runs // 5)
         size, power = each.rejections(runs, 1.0), each.rejections(runs // 20, 1.3)
+        exact = each.rejections(runs, 1.0, exact=True)  # the part of any excess that is these cohorts' chance
         setting = f"{each.patients:8,} {each.epsilon:2g} {each.shape:6g} {'yes' if each.late_entry else 'no':>11}"
-        print(f"{setting} {gap:12.3f} {coverage:9.3f} {size:6.3f} {power:13.2f}", flush=True)
+        print(f"{setting} {gap:12.3f} {coverage:9.3f} {size:6.3f} {exact:11.3f} {power:13.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -7,12 +7,12 @@ import click
 import numpy as np
 
 from coxveil import Federation, example
-from coxveil.results.listing import Field, Listing
-from coxveil_core.analyses.rehearsal import Rehearsal
+from coxveil.analyst.views.listing import Field, Listing
 from coxveil_core.analyses.sample.analysis import PRIVATE_SAMPLE
 from coxveil_core.analyses.sample.options import PrivateSampleOptions
 from coxveil_core.analyses.sample.result import SampleResult
-from coxveil_core.privacy.zcdp import DEFAULT_DELTA, rho_of
+from coxveil_core.engine.rehearsal import Rehearsal
+from coxveil_core.kernel.zcdp import DEFAULT_DELTA, rho_of
 from coxveil_core.study.table import Table
 from tests.support import posteriors
 

@@ -13,11 +13,11 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from coxveil_core.analyses.responder import BLOCK_PATIENTS
+from coxveil_core.kernel.patients import BLOCK_ROWS
 from coxveil_core.study.dictionary import Column, Event, Number, Time
 from coxveil_core.study.model import ModelSpec, parse_model
 from coxveil_core.study.table import Table
-from coxveil_site.files import read_table
+from coxveil_site.sources import Layout, read_table
 
 NAMES = [f"x{index}" for index in range(20)]
 DICTIONARY: dict[str, Column] = {"time": Time(1000.0), "status": Event(0, 1), **dict.fromkeys(NAMES, Number())}
@@ -42,13 +42,13 @@ def time_reading(table: Table) -> None:
         european.write_bytes(plain.read_bytes().replace(b",", b";").replace(b".", b","))
         report("pandas.read_csv, with no validation", partial(pd.read_csv, plain))
         report("read_table", partial(read_table, plain, DICTIONARY))
-        report("read_table, decimal commas", partial(read_table, european, DICTIONARY))
+        report("read_table, decimal commas", partial(read_table, european, DICTIONARY, Layout(decimal=",")))
 
 
 def time_design(table: Table) -> None:
     model = parse_model(ModelSpec(f"Surv(time, status) ~ {' + '.join(NAMES)}"), DICTIONARY)
     report("design", partial(model.design, table))
-    report("design, in blocks", lambda: sum(len(model.design(block).x) for block in table.blocks(BLOCK_PATIENTS)))
+    report("design, in blocks", lambda: sum(len(model.design(block).x) for block in table.blocks(BLOCK_ROWS)))
     tracemalloc.start()
     matrix = model.design(table).x.nbytes
     click.echo(f"{'design, peak memory':40} {tracemalloc.get_traced_memory()[1] / matrix:6.2f} × the matrix")

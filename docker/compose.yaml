@@ -14,7 +14,8 @@ x-party: &party
   pull_policy: never
   restart: unless-stopped
   stop_grace_period: 30s
-  environment: {COXVEIL_BROKER: "broker:5671"}
+  # Docker may hand containers the machine's proxy, which cannot reach into the stack.
+  environment: {COXVEIL_BROKER: "broker:5671", no_proxy: broker}
   networks: [federation]
   depends_on: [broker]
 
@@ -40,6 +41,7 @@ services:
       interval: 5s
       start_period: 5m
 
+  # BEGIN SITES. With DATA, docker/stack puts one such service here for each of your files.
   abc:
     <<: *party
     image: ${IMAGE_PREFIX}site:${IMAGE_TAG}
@@ -63,6 +65,7 @@ services:
       - ../.stack/homes/type-iii:/etc/coxveil/home:ro
       - ../.stack/homes/type-iii/state:/var/lib/coxveil
       - ../src/coxveil/example/sites/type-iii.csv:/data/type-iii.csv:ro
+  # END SITES
 
   keyholder-1:
     <<: *party
@@ -102,6 +105,26 @@ services:
       - ../.stack/homes/analyst:/etc/coxveil/home:ro
       - ../.stack/homes/analyst/state:/etc/coxveil/home/state
       - ../.stack/work:/work
+
+  # One site's console, without its data. `make console` runs it.
+  console:
+    <<: *party
+    image: ${IMAGE_PREFIX}site:${IMAGE_TAG}
+    profiles: [console]
+    restart: "no"
+    command:
+      - console
+      - --container
+      - --listen=0.0.0.0:8470
+      - --url=http://127.0.0.1:${CONSOLE_PORT:-8470}
+      - --site=${CONSOLE_SITE:-abc}:9464
+      - --officer=${OFFICER:-officer}
+    volumes:
+      - ../.stack/homes/${CONSOLE_SITE:-abc}:/etc/coxveil/home:ro
+      - ../.stack/homes/${CONSOLE_SITE:-abc}/state:/var/lib/coxveil
+    networks: [federation, published]
+    ports: ["127.0.0.1:${CONSOLE_PORT:-8470}:8470"]
+    healthcheck: {disable: true}
 
   prometheus:
     <<: *confined

@@ -17,6 +17,9 @@ Factory = Callable[..., "Deployment"]
 def rabbitmq() -> None:
     from tests.support.broker import MISSING, find_broker
 
+    # The machine's own proxy could not reach a broker on loopback.
+    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    os.environ["no_proxy"] = exempt if exempt == "*" else f"{exempt},localhost,127.0.0.1"
     if find_broker() is None:
         if os.environ.get("CI"):
             pytest.fail(MISSING)
@@ -27,11 +30,12 @@ def rabbitmq() -> None:
 def federation_factory(rabbitmq: None, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Factory]:
     """Makes federations, not yet started, that are the module's own to change and break."""
     from tests.support.broker_federation import Deployment
+    from tests.support.broker_services import ForkedService
 
     with ExitStack() as made:
 
-        def make(**plan: Any) -> Deployment:
-            return made.enter_context(Deployment(tmp_path_factory.mktemp("federation"), **plan))
+        def make(**settings: Any) -> Deployment:
+            return made.enter_context(Deployment(tmp_path_factory.mktemp("federation"), ForkedService, **settings))
 
         yield make
 
@@ -40,7 +44,9 @@ def federation_factory(rabbitmq: None, tmp_path_factory: pytest.TempPathFactory)
 def deployed(rabbitmq: None, tmp_path_factory: pytest.TempPathFactory) -> Iterator["Deployment"]:
     """The lymphoma study in seven processes, with a selector and permissive policies. Leave it as you found it."""
     from tests.support.broker_federation import Deployment
+    from tests.support.broker_services import ForkedService
 
-    with Deployment(tmp_path_factory.mktemp("deployed"), selector=True, allow_unprotected=True, epsilon=10_000) as made:
+    folder = tmp_path_factory.mktemp("deployed")
+    with Deployment(folder, ForkedService, selector=True, allow_unprotected=True, epsilon=10_000) as made:
         made.start()
         yield made

@@ -8,11 +8,11 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from benchmarks.relay import Relay
-from benchmarks.speed.deployed import broker_port
+from tests.support.broker_cluster import Cluster
 from tests.support.broker_federation import Deployment
 
 
@@ -20,11 +20,12 @@ class Faults:
     def __init__(self, deployment: Deployment, seed: int, cleanup: ExitStack) -> None:
         """Call this before the deployment starts."""
         self._deployment, self._rng, self.counts = deployment, random.Random(seed), Counter[str]()
-        self._relays = {name: Relay(broker_port(deployment)) for name in deployment.services}
+        self._relays: dict[str, list[Relay]] = {}
         for name, service in deployment.services.items():
-            cleanup.callback(self._relays[name].close)
+            ports = self._rng.sample(deployment.ports, len(deployment.ports))  # which spreads parties over the nodes
+            self._relays[name] = [cleanup.enter_context(closing(Relay(port))) for port in ports]
             service.environment |= {
-                "COXVEIL_BROKER": self._relays[name].address,
+                "COXVEIL_BROKER": ",".join(relay.address for relay in self._relays[name]),
                 "PYTHONPATH": str(Path(__file__).with_name("meddling")),
                 "CHAOS_SEED": str(seed),
             }
@@ -40,14 +41,14 @@ class Faults:
                 "key holder killed": self._killed(self._rng.choice(roster.holders)),
                 "two key holders killed": self._killed(*self._rng.sample(roster.holders, 2)),
                 "aggregator killed": self._killed(roster.aggregator),
-                "broker killed": self._broker_killed(),
+                "broker node killed": self._broker_killed(),
                 "connections cut": self._cut(self._rng.sample(sorted(self._relays), 3)),
                 "disk full": self._disk_full(),
             }
             for kind in self._rng.sample(sorted(kinds), len(kinds)):
                 if done.is_set() and len(self.counts) == len(kinds):
                     return
-                time.sleep(self._rng.uniform(1, 4))
+                time.sleep(self._rng.uniform(3, 9))
                 with kinds[kind]:
                     self.counts[kind] += 1
                     time.sleep(self._rng.uniform(0.5, 3))
@@ -62,14 +63,16 @@ class Faults:
 
     @contextmanager
     def _broker_killed(self) -> Iterator[None]:
-        self._deployment.broker.kill()
+        broker = self._deployment.broker
+        (self._rng.choice(broker.nodes) if isinstance(broker, Cluster) else broker).kill()
         yield
-        self._deployment.broker.start()
+        broker.start()
 
     @contextmanager
     def _cut(self, names: list[str]) -> Iterator[None]:
         for name in names:
-            self._relays[name].cut()
+            for relay in self._relays[name]:
+                relay.cut()
         yield
 
     @contextmanager

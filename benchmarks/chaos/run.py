@@ -4,43 +4,30 @@ import random
 import subprocess
 import sys
 import threading
-import time
+import warnings
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.chaos.faults import Faults
+from benchmarks.chaos.trials import EPSILON, KINDS, MIN_ROSTER, Trial
 from benchmarks.speed.deployed import federation
-from coxveil import example
-from coxveil.analyst import Analyst
-from coxveil.audit.export import Export, read_exports
-from coxveil.audit.verify import verify
-from coxveil_core.analyses.cox.options import CoxOptions
-from coxveil_core.analyses.outcome import Outcome
-from coxveil_core.errors import JobError
-from coxveil_core.privacy import zcdp
-from coxveil_core.wire.records import Entry, Release, read_record
+from coxveil import AnalysisWarning, Federation, example
+from coxveil.operator.audit.export import Export, read_exports
+from coxveil.operator.audit.verify import verify
+from coxveil_core.engine.outcome import Outcome
+from coxveil_core.kernel import zcdp
+from coxveil_core.study.documents import dump_yaml
+from coxveil_core.wire.records import Entry, PolicyChange, Question, Release, read_record
+from coxveil_site.policy import load_policy
 from tests.support.broker_federation import Deployment, wait_until
 
-AMPLE_SECONDS = 600.0
-HASTY_SECONDS = 4.0
-EPSILON = 50.0
-
-
-@dataclass
-class Trial:
-    """A hasty job's deadline is shorter than an outage, so it alone may fail."""
-
-    private: bool
-    hasty: bool
-    job: str = ""
-    outcome: Outcome | None = None
-    failure: str = ""
-    seconds: float = 0.0
+JOBS_AT_ONCE = 8
 
 
 @dataclass
@@ -50,61 +37,55 @@ class Verdict:
     problems: list[str] = field(default_factory=list)
 
 
-def run_chaos(jobs: int, seed: int) -> Verdict:
+def run_chaos(jobs: int, seed: int, nodes: int = 1, *, verifier: bool = True) -> Verdict:
     """Jobs keep coming until there have been this many, and every kind of fault has struck."""
     rng, trials = random.Random(seed), list[Trial]()
+    warnings.simplefilter("ignore", AnalysisWarning)
     with ExitStack() as cleanup:
-        deployment = cleanup.enter_context(federation())
+        deployment = cleanup.enter_context(federation(nodes=nodes, verifier=verifier))
+        sites = deployment.study.roster.sites
+        for path in (deployment.home(site).policy_path for site in sites):
+            path.write_text(dump_yaml(replace(load_policy(path), min_roster=MIN_ROSTER)))
         faults = Faults(deployment, seed, cleanup)
         deployment.start()
-        analysts = [cleanup.enter_context(deployment.analyst()) for _ in range(3)]
-        calm = _attempt(analysts[0], Trial(private=False, hasty=False))
+        lines = [cleanup.enter_context(Federation.connect(deployment.analyst_home)) for _ in range(JOBS_AT_ONCE)]
+        calm = [Trial(kind).attempt(lines[0]) for kind in KINDS]
+        answers = {(trial.kind, sites): _outcome(trial) for trial in calm}
         enough = threading.Event()
-        with ThreadPoolExecutor(4) as pool:
+        with ThreadPoolExecutor(1 + len(lines)) as pool:
             striking = pool.submit(faults.strike_until, enough)
 
-            def submit_jobs(analyst: Analyst) -> None:
+            def submit_jobs(line: Federation) -> None:
                 try:
-                    while not striking.done():
-                        trials.append(trial := Trial(private=rng.random() < 0.4, hasty=rng.random() < 0.15))
+                    # Once there are enough, one line keeps a job running for the faults that are still to come.
+                    while not striking.done() and (line is lines[0] or not enough.is_set()):
+                        trials.append(trial := Trial.draw(rng, sites))
                         if len(trials) >= jobs:
                             enough.set()
-                        _attempt(analyst, trial)
+                        trial.attempt(line)
                 finally:
                     enough.set()
 
-            for task in [*(pool.submit(submit_jobs, analyst) for analyst in analysts), striking]:
+            for task in [*(pool.submit(submit_jobs, line) for line in lines), striking]:
                 task.result()
-        assert calm.outcome is not None, calm.failure
+
+        def exact(kind: str, roster: tuple[str, ...]) -> Outcome:
+            if (kind, roster) not in answers:
+                with Federation.local({site: example.SITES / f"{site}.csv" for site in roster}, example.STUDY) as local:
+                    answers[kind, roster] = _outcome(Trial(kind).attempt(local))
+            return answers[kind, roster]
+
         verdict = Verdict(trials, faults.counts)
-        verdict.problems += (f"job {one.job}: {wrong}" for one in trials if (wrong := _wrong(one, calm.outcome)))
-        verdict.problems += _audit(deployment, [calm, *trials])
+        verdict.problems += (f"job {trial.job}: {wrong}" for trial in trials if (wrong := trial.wrong(exact)))
+        unverified = (trial for trial in trials if verifier and trial.outcome and not trial.outcome.verifier)
+        verdict.problems += (f"job {trial.job}: it was not verified" for trial in unverified)
+        verdict.problems += _audit(deployment, [*calm, *trials])
     return verdict
 
 
-def _attempt(analyst: Analyst, trial: Trial) -> Trial:
-    analysis, epsilon = ("private-cox", EPSILON) if trial.private else ("cox", None)
-    started, deadline = time.monotonic(), HASTY_SECONDS if trial.hasty else AMPLE_SECONDS
-    try:
-        trial.job = analyst.submit(analysis, CoxOptions(example.FORMULA), epsilon=epsilon, deadline=deadline)
-        trial.outcome = analyst.follow(trial.job)
-    except JobError as error:
-        trial.failure = str(error)
-    trial.seconds = time.monotonic() - started
-    return trial
-
-
-def _wrong(trial: Trial, calm: Outcome) -> str:
-    if trial.seconds > (HASTY_SECONDS if trial.hasty else AMPLE_SECONDS) + 60:
-        return f"it hung for {trial.seconds:.0f} s"
-    if trial.outcome is None:
-        named = "deadline" in trial.failure or "aggregator did not answer" in trial.failure
-        return "" if trial.hasty and named else f"it failed: {trial.failure}"
-    if not trial.private:
-        return "" if trial.outcome.result == calm.result else "its answer differs from the calm run's"
-    rows = zip(trial.outcome.result["coefficients"], calm.result["coefficients"], strict=True)
-    error = max(abs(noisy["estimate"] - exact["estimate"]) / noisy["se"] for noisy, exact in rows)
-    return "" if error < 4 else f"its answer is {error:.1f} standard errors from the exact one"
+def _outcome(calm: Trial) -> Outcome:
+    assert calm.outcome is not None, calm.failure
+    return calm.outcome
 
 
 def _audit(deployment: Deployment, trials: list[Trial]) -> list[str]:
@@ -119,15 +100,20 @@ def _audit(deployment: Deployment, trials: list[Trial]) -> list[str]:
     for site in audit.sites:
         releases = defaultdict[str, list[Release]](list)
         for line in exports[site.site].lines[1:]:
-            release = read_record(line, Entry, None)[0].event
-            assert isinstance(release, Release)
-            releases[release.job].append(release)
+            event = read_record(line, Entry, None)[0].event
+            assert isinstance(event, Release | Question | PolicyChange), event
+            if isinstance(event, Release):
+                releases[event.job].append(event)
+        rounds = {one.job: one.outcome.rounds * (site.site in one.outcome.sites) for one in trials if one.outcome}
         for trial in trials:
-            if trial.outcome is not None and len(releases[trial.job]) != trial.outcome.rounds:
+            unopened = len(releases[trial.job]) - rounds[trial.job] if trial.outcome else 0
+            if not 0 <= unopened <= (trial.plan and trial.hasty):  # its deadline may fall within a round
                 problems.append(f"{site.site} made other than one release a round in job {trial.job}")
             if sum(release.charge.rho for release in releases[trial.job]) > zcdp.rho_of(EPSILON, 1e-5):
                 problems.append(f"{site.site} overspent on job {trial.job}")
-        if site.opened < sum(trial.outcome.rounds for trial in trials if trial.outcome):
+            if trial.outcome and any(one.honest_sites != len(trial.outcome.sites) - 1 for one in releases[trial.job]):
+                problems.append(f"{site.site} did not price job {trial.job} for its roster")
+        if site.opened < sum(rounds.values()):
             problems.append(f"the key holders' logs lack rounds that {site.site} released")
         for party in (site.site, study.roster.aggregator):
             for metric, audited in (("coxveil_queries_total", site.queries), ("coxveil_rho_spent", site.rho)):

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from benchmarks.relay import Relay
 from benchmarks.speed import cohorts
 from coxveil import example
-from coxveil.serving.local_service import LocalService
+from coxveil.operator.serving.local_service import LocalService
 from coxveil_core.analyses.cox.options import CoxOptions
 from coxveil_core.analyses.sample.options import SampleOptions
 from coxveil_core.study.documents import dump_yaml
@@ -25,13 +25,13 @@ Figures = dict[str, float]
 
 
 @contextmanager
-def federation(shape: tuple[int, int, int] | None = None, holders: int = 3) -> Iterator[Deployment]:
+def federation(shape: tuple[int, int, int] | None = None, holders: int = 3, **more: Any) -> Iterator[Deployment]:
     """Not yet started. `shape` is the rows, terms and sites of a simulated cohort, in place of the example."""
     with tempfile.TemporaryDirectory() as folder:
-        plan: dict[str, Any] = {"allow_unprotected": True, "epsilon": 1e6, "selector": True, "keyholders": holders}
+        settings: dict[str, Any] = {"allow_unprotected": True, "epsilon": 1e6, "selector": True, "keyholders": holders}
         if shape is not None:
-            plan["sites"], plan["study"] = cohorts.write(Path(folder, "cohort"), *shape)
-        with Deployment(Path(folder, "federation"), **plan) as deployment:
+            settings["sites"], settings["study"] = cohorts.write(Path(folder, "cohort"), *shape)
+        with Deployment(Path(folder, "federation"), **settings, **more) as deployment:
             for site in deployment.study.roster.sites:
                 path = deployment.home(site).policy_path
                 path.write_text(dump_yaml(replace(load_policy(path), unprotected=Unprotected(0, 0, 0, 10**9))))
@@ -39,7 +39,17 @@ def federation(shape: tuple[int, int, int] | None = None, holders: int = 3) -> I
 
 
 def broker_port(deployment: Deployment) -> int:
-    return int(deployment.plan.broker.rpartition(":")[2])
+    return int(deployment.settings.broker.rpartition(":")[2])
+
+
+def group_sites(deployment: Deployment, processes: int) -> None:
+    """Deal the sites in turn to this many processes, the services `sites-0` and onward."""
+    names = deployment.study.roster.sites
+    for name in names:
+        del deployment.services[name]
+    for number in range(processes):
+        homes = [f"--home={deployment.home(name).path}" for name in names[number::processes]]
+        deployment.services[f"sites-{number}"] = LocalService(["site", *homes], deployment.path / f"{number}.log")
 
 
 def timed_fits(deployment: Deployment, formula: str, repeats: int) -> Figures:
@@ -71,11 +81,7 @@ def simulated(rows: int, terms: int, sites: int) -> Figures:
     """All the sites share two processes, and the traffic of one of them is counted."""
     with federation((rows, terms, sites)) as deployment:
         names, relay = deployment.study.roster.sites, Relay(broker_port(deployment))
-        for name in names:
-            del deployment.services[name]
-        for half in (0, 1):
-            homes = [f"--home={deployment.home(name).path}" for name in names[half::2]]
-            deployment.services[f"sites-{half}"] = LocalService(["site", *homes], deployment.path / f"{half}.log")
+        group_sites(deployment, 2)
         deployment.services["sites-0"].environment["COXVEIL_BROKER"] = relay.address
         deployment.start()
         before, repeats = relay.bytes_sent, 5

@@ -15,13 +15,13 @@ import numpy as np
 
 from benchmarks.speed import cohorts
 from coxveil import example
-from coxveil.embedded import EmbeddedFederation
+from coxveil.analyst.embedded import EmbeddedFederation
 from coxveil_core.analyses import registry
 from coxveil_core.analyses.cox.options import CoxOptions
 from coxveil_core.study.loading import load_study
 from coxveil_core.study.study import Study
 from coxveil_core.study.table import Table
-from coxveil_site.files import read_table, site_files
+from coxveil_site.sources import read_table, site_files
 
 Figures = dict[str, float]
 
@@ -30,6 +30,7 @@ def embedded(study: Study, tables: Mapping[str, Table], formula: str, epsilon: f
     """From building OpenFHE's contexts and the key ceremony to the standard errors."""
     analysis = "cox" if epsilon is None else "private-cox"
     registry.find(analysis)
+    import_module("scipy.sparse")
     import_module("coxveil_core.crypto.context")._library()
     started = time.perf_counter()
     with closing(EmbeddedFederation(study, tables)) as federation:

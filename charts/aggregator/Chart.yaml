@@ -1,10 +1,10 @@
 apiVersion: v2
 name: coxveil-aggregator
 description: A Coxveil aggregator, with or without its RabbitMQ broker
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.25.0-0"
 annotations:
   coxveil/role: aggregator
 dependencies:
-  - {name: coxveil-common, version: 0.1.0, repository: "file://../common"}
+  - {name: coxveil-common, version: 0.2.0, repository: "file://../common"}

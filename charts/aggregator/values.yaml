@@ -7,8 +7,10 @@ existingSecret: ""
 broker:
   # Whether to run it. With false, load that folder into a broker of your own.
   enabled: true
-  # Required when enabled. `kubectl create secret generic NAME --from-file=coordinator/broker`.
+  # Required when enabled. `kubectl create secret generic NAME --from-file=coordinator/broker/kubernetes`.
   existingSecret: ""
+  # 1, or 3 for a cluster that outlives the loss of any one node.
+  replicas: 1
   # The official image, or a mirror of it.
   image:
     # The registry and any path before the image's name. Empty takes global.imageRegistry.
@@ -21,7 +23,7 @@ broker:
     digest: ""
     # Always, IfNotPresent or Never.
     pullPolicy: IfNotPresent
-  # The volume for the queues.
+  # The volume for the queues, at each node.
   persistence:
     # A claim of your own. Empty makes one, which `helm uninstall` keeps.
     existingClaim: ""
@@ -29,7 +31,7 @@ broker:
     storageClass: ""
     # The size of the claim that the chart makes.
     size: 8Gi
-  # The broker's requests and limits.
+  # The broker's requests and limits. It makes senders wait once it uses half of its memory limit.
   resources:
     requests: {cpu: 200m, memory: 512Mi}
     limits: {memory: 2Gi}
@@ -111,6 +113,8 @@ networkPolicy:
   brokerPorts: [5671, 443]
   # The broker's addresses, as NetworkPolicy peers: [{ipBlock: {cidr: 192.0.2.7/32}}]. Empty allows any.
   brokerTo: []
+  # The cluster's DNS, as NetworkPolicy peers. Empty allows the DNS pods in kube-system, and 169.254.20.10.
+  dnsTo: []
   # Who may read the metrics, as NetworkPolicy peers: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name:
   # monitoring}}}].
   metricsFrom: []
@@ -155,6 +159,19 @@ nodeSelector: {kubernetes.io/arch: amd64}
 
 # The pods' tolerations.
 tolerations: []
+
+# More variables for the party's containers. Keep a proxy's password in a Secret, as in
+# [{name: HTTPS_PROXY, valueFrom: {secretKeyRef: {name: proxy, key: url}}}].
+extraEnv: []
+
+# More volumes for the party's pod.
+extraVolumes: []
+
+# Where the party's containers mount them: [{name: certificates, mountPath: /etc/certificates, readOnly: true}].
+extraVolumeMounts: []
+
+# More containers for the party's pod, as they are written. Give each its own securityContext.
+extraContainers: []
 
 # More labels for the service's pod.
 podLabels: {}

@@ -3,6 +3,9 @@
 # Each site's ε, fixed at the first installation.
 budget: 8
 
+# Whether the third key holder verifies every job, fixed at the first installation.
+verifier: false
+
 # Values that a parent chart shares with this one.
 global:
   # The registry of every image that names none.
@@ -47,6 +50,8 @@ abc:
   existingSecret: demo-abc
   data: {existingSecret: demo-abc-data}
   ledger: {create: true}
+  networkPolicy: &toTheBroker
+    brokerTo: [{podSelector: {matchLabels: {app.kubernetes.io/name: coxveil-broker}}}]
 
 # Values of the site chart.
 gcb:
@@ -54,6 +59,7 @@ gcb:
   existingSecret: demo-gcb
   data: {existingSecret: demo-gcb-data}
   ledger: {create: true}
+  networkPolicy: *toTheBroker
 
 # Values of the site chart.
 type-iii:
@@ -61,6 +67,7 @@ type-iii:
   existingSecret: demo-type-iii
   data: {existingSecret: demo-type-iii-data}
   ledger: {create: true}
+  networkPolicy: *toTheBroker
 
 # Values of the keyholder chart.
 keyholder-1:

@@ -52,6 +52,8 @@ networkPolicy:
   brokerPorts: [5671, 443]
   # The broker's addresses, as NetworkPolicy peers: [{ipBlock: {cidr: 192.0.2.7/32}}]. Empty allows any.
   brokerTo: []
+  # The cluster's DNS, as NetworkPolicy peers. Empty allows the DNS pods in kube-system, and 169.254.20.10.
+  dnsTo: []
   # Who may read the metrics, as NetworkPolicy peers: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name:
   # monitoring}}}].
   metricsFrom: []
@@ -96,6 +98,19 @@ nodeSelector: {kubernetes.io/arch: amd64}
 
 # The pods' tolerations.
 tolerations: []
+
+# More variables for the party's containers. Keep a proxy's password in a Secret, as in
+# [{name: HTTPS_PROXY, valueFrom: {secretKeyRef: {name: proxy, key: url}}}].
+extraEnv: []
+
+# More volumes for the party's pod.
+extraVolumes: []
+
+# Where the party's containers mount them: [{name: certificates, mountPath: /etc/certificates, readOnly: true}].
+extraVolumeMounts: []
+
+# More containers for the party's pod, as they are written. Give each its own securityContext.
+extraContainers: []
 
 # More labels for the service's pod.
 podLabels: {}

@@ -6,6 +6,7 @@
 existingSecret: ""
 
 # The patient file, mounted read-only in /data, where the policy must name it. Set one of the two sources.
+# A site that reads a database keeps its password there instead, as in `password_file: /data/password`.
 data:
   # A claim that holds the file.
   existingClaim: ""
@@ -24,6 +25,36 @@ ledger:
 keyholder:
   # The Secret that holds the key holder's home. Empty runs none.
   existingSecret: ""
+
+# The privacy officer's web pages, in a container of the site's pod that does not mount the patient data. They are served
+# in plain HTTP by the Service NAME-console, on port 8470, so put your own Ingress with TLS before it.
+console:
+  # Whether to run it.
+  enabled: false
+  # Required when enabled. The address that officers open, as https://HOST.
+  url: ""
+  # Required when enabled. The OpenID provider's issuer.
+  issuer: ""
+  # Required when enabled. The console's id at the provider, where its redirect address is URL/sign-in/callback.
+  clientId: ""
+  # Required when enabled. The Secret whose key `client-secret` holds the console's secret at the provider.
+  existingSecret: ""
+  # The groups whose members may decide.
+  approverGroups: []
+  # The groups whose members may only look.
+  viewerGroups: []
+  # The ID token's claim that lists groups.
+  groupsClaim: groups
+  # What to ask the provider for.
+  scope: openid profile email
+  # How long a sign-in lasts.
+  sessionMinutes: 30
+  # Required under networkPolicy. Who may reach the console, such as your Ingress controller, as NetworkPolicy peers.
+  from: []
+  # Required under networkPolicy. The provider's addresses, as NetworkPolicy peers. The whole pod can reach them.
+  providerTo: []
+  # The provider's port.
+  providerPort: 443
 
 # HOST:PORT, to reach the broker by another address than the invitation's. HOST must be a name in the broker's
 # certificate.
@@ -72,8 +103,14 @@ networkPolicy:
   enabled: true
   # The ports on which the broker may be reached.
   brokerPorts: [5671, 443]
-  # The broker's addresses, as NetworkPolicy peers: [{ipBlock: {cidr: 192.0.2.7/32}}]. Empty allows any.
+  # Required when enabled. The broker's addresses, as NetworkPolicy peers: [{ipBlock: {cidr: 192.0.2.7/32}}].
   brokerTo: []
+  # The cluster's DNS, as NetworkPolicy peers. Empty allows the DNS pods in kube-system, and 169.254.20.10.
+  dnsTo: []
+  # The database that the policy's `data` names, as NetworkPolicy peers. Empty allows none.
+  databaseTo: []
+  # The port of that database.
+  databasePort: 5432
   # Who may read the metrics, as NetworkPolicy peers: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name:
   # monitoring}}}].
   metricsFrom: []
@@ -118,6 +155,19 @@ nodeSelector: {kubernetes.io/arch: amd64}
 
 # The pods' tolerations.
 tolerations: []
+
+# More variables for the party's containers. Keep a proxy's password in a Secret, as in
+# [{name: HTTPS_PROXY, valueFrom: {secretKeyRef: {name: proxy, key: url}}}].
+extraEnv: []
+
+# More volumes for the party's pod.
+extraVolumes: []
+
+# Where the party's containers mount them: [{name: certificates, mountPath: /etc/certificates, readOnly: true}].
+extraVolumeMounts: []
+
+# More containers for the party's pod, as they are written. Give each its own securityContext.
+extraContainers: []
 
 # More labels for the service's pod.
 podLabels: {}

@@ -1,6 +1,6 @@
 """Array types, and the MessagePack form of anything that crosses a trust boundary."""
 
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -10,7 +10,19 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
+THRESHOLD = "threshold"
+Thresholds = Annotated[Floats, THRESHOLD]
+"""For a statistic's parameter that patients' values are compared with. A verifier allows it no rounding difference."""
+Threshold = Annotated[float, THRESHOLD]
+_GRID_BITS = 24
+
 T = TypeVar("T")
+
+
+def on_grid(values: Floats | float, bits: int = _GRID_BITS) -> Floats:
+    """Rounded, by default to 24 significant bits, so that a computed threshold is the same on every processor."""
+    fractions, exponents = np.frexp(values)
+    return np.asarray(np.ldexp(np.rint(np.ldexp(fractions, bits)), exponents - bits), np.float64)
 
 
 def pack(value: object) -> bytes:

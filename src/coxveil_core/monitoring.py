@@ -1,6 +1,7 @@
 """The metrics that the three services share. All come from signed records or from traffic, none from patient data."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.metadata import version
 
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -8,6 +9,7 @@ from prometheus_client.registry import Collector
 from coxveil_core.wire.party import Party
 from coxveil_core.wire.records import Standing
 
+_VERSION = version("coxveil")  # read once, as the package may be upgraded under a running service
 Labels = dict[str, str]
 Readings = Iterable[tuple[Labels, float]]
 
@@ -75,6 +77,11 @@ def refusals(services: Sequence[Party]) -> Metric:
             for reason, count in dict(service.refusals).items()
         ),
     )
+
+
+def build_info(services: Sequence[Party]) -> Metric:
+    readings = (({"party": name, "version": _VERSION}, 1) for name in sorted({service.name for service in services}))
+    return gauge("coxveil_build_info", "Always 1. Its label gives the version of Coxveil.", readings)
 
 
 def _filled(family: Metric, name: str, readings: Readings) -> Metric:

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,8 @@ class StorageError(CoxveilError):
 class Database:
     """One file, shared by threads. A transaction is on disk when its block ends. With no path it lives in memory."""
 
-    def __init__(self, path: Path | None, kind: str, schema: str) -> None:
+    def __init__(self, path: Path | None, kind: str, schema: str, additions: str = "") -> None:
+        """`additions` creates, if they do not exist, the tables that older files of this format lack."""
         self._label = f"The {kind} {path or '(in memory)'}"
         self._lock = threading.RLock()
         if path is not None and not path.exists():
@@ -37,6 +38,8 @@ class Database:
         if (version := self.value("PRAGMA user_version")) != FORMAT:
             self.close()
             raise StorageError(f"{self._label} has format {version}, and this version reads {FORMAT}. Upgrade Coxveil.")
+        with self._errors():
+            self._connection.executescript(additions)
 
     def rows(self, statement: str, *arguments: object) -> list[Any]:
         with self._lock, self._errors():
@@ -56,13 +59,20 @@ class Database:
             last = page[-1][0]
             yield from (value for _, value in page)
 
+    def transaction(self) -> AbstractContextManager[None]:
+        return self._begun("BEGIN IMMEDIATE")
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """For several reads that must agree. It keeps no other process from writing."""
+        return self._begun("BEGIN")
+
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def _begun(self, begin: str) -> Iterator[None]:
         with self._lock:
             if self._connection.in_transaction:
                 yield
                 return
-            self.run("BEGIN IMMEDIATE")
+            self.run(begin)
             try:
                 yield
                 self.run("COMMIT")

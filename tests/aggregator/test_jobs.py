@@ -1,93 +1,25 @@
 """Whole jobs through the real aggregator, on a network that the test can cut."""
 
-import threading
-import time
-
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from coxveil.analyst import Analyst
-from coxveil.receipts import outcome_of
-from coxveil.results.privacy import privacy_statement
+from coxveil.analyst.receipts import outcome_of
+from coxveil.analyst.views.privacy import privacy_statement
 from coxveil_aggregator import run
-from coxveil_aggregator.service import Aggregator
-from coxveil_aggregator.store import JobStore
 from coxveil_core import limits
+from coxveil_core.analyses.cox.options import CoxOptions
 from coxveil_core.crypto.identity import Identity
-from coxveil_core.errors import CoxveilError, InputError, JobError
-from coxveil_core.privacy import zcdp
-from coxveil_core.wire import envelope, memory
+from coxveil_core.errors import CoxveilError, InputError, JobError, RefusalError
+from coxveil_core.kernel import zcdp
 from coxveil_core.wire import messages as m
+from coxveil_core.wire.jobs import task_of
 from coxveil_site.policy import Allowance
+from tests.support import probe
 from tests.support.probe import Options
-from tests.support.stage import ROWS, TRUE_SUM, Cast, policy
+from tests.support.stage import TRUE_SUM, policy
 
 EXPECTED = [(TRUE_SUM * round_).tolist() for round_ in (1, 2, 3)]
-
-
-class Socket:
-    """Where a service is plugged in, so that the test can swap it or drop its messages."""
-
-    def __init__(self, federation, name, service):
-        self.federation, self.name, self.service, self.lock = federation, name, service, threading.Lock()
-
-    def handle(self, data):
-        signed = envelope.verify(data, self.federation.study, m.Message)
-        with self.lock:
-            for _ in range(self.federation.copies(self.name, signed.message)):
-                self.service.handle(data)
-
-    def tick(self):
-        with self.lock:
-            self.service.tick()
-
-
-class Federation(Cast):
-    def __init__(self, folder, **settings):
-        super().__init__(folder, **settings)
-        self.copies = lambda receiver, message: 1
-        self.network = memory.MemoryNetwork(self.roster)
-        names = (*self.roster.holders, *ROWS, "hub")
-        self.sockets = {name: Socket(self, name, self.build(name)) for name in names}
-        for name, socket in self.sockets.items():
-            self.network.serve(name, socket)
-        self.ann, self.bob = (Analyst(self.identities[n], self.study, self.network.mailbox(n)) for n in ("ann", "bob"))
-        self.until(lambda: all(socket.service.ready for socket in self.sockets.values()))
-
-    def build(self, name, **changes):
-        if name == "hub":
-            return Aggregator(self.identities[name], self.study, JobStore(self.path(name)), self.network.send)
-        return (self.site if name in ROWS else self.holder)(name, self.network.send, **changes)
-
-    def restart(self, name, **changes):
-        with self.sockets[name].lock:
-            self.sockets[name].service.close()
-            self.sockets[name].service = self.build(name, **changes)
-
-    def unplug(self, *names):
-        self.copies = lambda receiver, message: receiver not in names
-
-    def stall_after_round_one(self, job):
-        self.until(lambda: self.totals("c").queries == 2)
-        assert next(one for one in self.ann.jobs() if one.id == job).rounds == 1
-
-    @staticmethod
-    def until(condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
-
-
-@pytest.fixture
-def start(tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "_FIRST_RETRY_SECONDS", 0.2)
-    monkeypatch.setattr(memory, "TICK_SECONDS", 0.05)
-    started = []
-    yield lambda **settings: started.append(Federation(tmp_path, **settings)) or started[0]
-    started[0].network.close()
-    started[0].sockets["hub"].service.close()
 
 
 def test_an_exact_job_is_right_although_every_message_comes_twice(start):
@@ -189,7 +121,7 @@ def test_a_cancelled_job_frees_what_it_had_not_spent_even_if_a_site_missed_the_n
     job = federation.ann.submit("private-probe", Options(), rho=0.3)
     federation.stall_after_round_one(job)
     assert federation.ann.cancel(job).state == "cancelled"
-    with pytest.raises(JobError, match="cancelled"):
+    with pytest.raises(JobError, match=r"cancelled. In 2 rounds it spent at most ε = .*ρ = 0.2 of the 0.3"):
         federation.ann.follow(job)
     assert federation.ann.budget(60)["a"].rho_reserved == pytest.approx(0.1)
     federation.unplug()
@@ -247,10 +179,23 @@ def test_a_result_is_still_fetched_after_a_site_replaces_its_identity(start):
         outcome_of(news, before.job, federation.ann.identity.card, amended, embedded=False)
 
 
+def test_a_site_cannot_break_status_with_a_verdict(start):
+    federation = start()
+    site = federation.sockets["c"].service
+
+    def copies(receiver, message):
+        if receiver == "c" and isinstance(message, m.Ping) and message.analyst == "ann":
+            site.send("hub", m.Verdict(message.nonce, "ann", b"", "", False))
+        return 1
+
+    federation.copies = copies
+    assert all(party.online for party in federation.ann.status())
+
+
 def test_limits_refuse_quickly_and_clearly(start, monkeypatch):
     federation = start()
-    with pytest.raises(JobError, match="ciphertexts, and a message holds"):
-        federation.ann.run("probe", Options(length=200_000))
+    with pytest.raises(JobError, match=r"A round may carry .* Nothing was spent"):
+        federation.ann.run("probe", Options(length=limits.SLOTS))
     with pytest.raises(InputError, match="deadline"):
         federation.ann.submit("probe", Options(), deadline=1e9)
     monkeypatch.setattr(limits, "OPEN_JOBS", 1)
@@ -258,3 +203,72 @@ def test_limits_refuse_quickly_and_clearly(start, monkeypatch):
     federation.ann.submit("probe", Options())
     with pytest.raises(JobError, match="open jobs"):
         federation.ann.submit("probe", Options())
+
+
+@pytest.mark.parametrize(
+    ("analysis", "budget", "spent"),
+    [
+        ("private-probe", {"rho": 0.3}, r"In 2 rounds it spent at most ε = 2.8\d at δ = 1e-05 \(ρ = 0.2 of the 0.3"),
+        ("probe", {}, "It spent at most 2 rounds of each site's unprotected releases"),
+    ],
+)
+def test_a_deadline_in_mid_job_says_what_was_spent(start, monkeypatch, analysis, budget, spent):
+    federation = start()
+    federation.copies = lose_round_two
+    job = federation.ann.submit(analysis, Options(), **budget)
+    federation.stall_after_round_one(job)
+    monkeypatch.setattr(run.Run, "_seconds_left", lambda _: 0.0)
+    with pytest.raises(JobError, match=f"deadline passed.*{spent}"):
+        federation.ann.follow(job)
+
+
+@pytest.mark.parametrize(("drift", "resumes"), [(1 + 1e-13, True), (1.001, False)])
+def test_a_restarted_aggregator_may_differ_by_rounding_and_no_more(start, monkeypatch, drift, resumes):
+    federation = start()
+    federation.copies = lose_round_two
+    job = federation.ann.submit("probe", Options())
+    federation.stall_after_round_one(job)
+    monkeypatch.setattr(probe, "Scale", lambda factor, length, plain=probe.Scale: plain(factor * drift, length))
+    federation.restart("hub")
+    federation.unplug()
+    if resumes:
+        assert federation.ann.follow(job).result["sums"] == EXPECTED
+        assert federation.totals().queries == 3
+    else:
+        with pytest.raises(JobError, match=r"computes differently.*at most 2 rounds"):
+            federation.ann.follow(job)
+
+
+def test_a_round_larger_than_a_message_travels_in_pieces_through_a_restart(start, monkeypatch):
+    monkeypatch.setattr(limits, "MESSAGE_BYTES", 700_000)
+    federation, sizes = start(), []
+
+    def lose_last_pieces(receiver, message):
+        sizes.append(len(message.body) if isinstance(message, m.Piece) else 0)
+        return not (isinstance(message, m.Piece) and message.index == message.count - 1)
+
+    federation.copies = lose_last_pieces
+    job = federation.ann.submit("probe", Options(rounds=1, length=9000))
+    federation.until(lambda: federation.totals("c").queries == 1 and any(sizes))
+    federation.restart("h2")
+    federation.copies = lambda receiver, message: 2
+    assert federation.ann.follow(job).result["sums"] == [(28.0 * np.arange(1, 9001)).tolist()]
+    assert federation.totals().queries == 1
+
+
+def test_a_round_that_cannot_fit_is_refused_before_any_release(start, monkeypatch):
+    federation = start()
+    job = federation.ann._draft("cox", CoxOptions("Surv(time, status) ~ x + y"), None, 1e-5, 60)
+    monkeypatch.setattr(limits, "SLOTS", 100)
+    with pytest.raises(InputError, match="rounds would carry"):
+        federation.ann.submit("cox", CoxOptions("Surv(time, status) ~ x + y"))
+    with pytest.raises(RefusalError, match="rounds would carry"):
+        task_of(job, federation.study)
+    assert federation.totals().queries == 0
+
+
+def test_a_job_with_steps_that_an_earlier_version_signed_is_refused_by_name(start):
+    federation = start()
+    job = federation.ann._draft("cox", CoxOptions("Surv(time, status) ~ x", concordance=True), None, 1e-5, 60)
+    with pytest.raises(RefusalError, match="Upgrade the analyst's"):
+        task_of(replace(job, statistics=job.statistics[:-1]), federation.study)

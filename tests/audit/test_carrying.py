@@ -10,8 +10,8 @@ import yaml
 from click.testing import CliRunner
 
 from coxveil.cli import main
-from coxveil.enrolment.home import Home
-from coxveil_core.privacy import zcdp
+from coxveil.party.home import Home
+from coxveil_core.kernel import zcdp
 from coxveil_core.wire.records import Entry, read_record
 from coxveil_keyholder.store import KeyStore
 from coxveil_site.ledger import Ledger, LedgerError

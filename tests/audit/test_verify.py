@@ -4,10 +4,10 @@ import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 
-from coxveil.audit.export import export_text
 from coxveil.cli import main
+from coxveil.operator.audit.export import export_text
 from coxveil_core.crypto.identity import Identity
-from coxveil_core.privacy import zcdp
+from coxveil_core.kernel import zcdp
 from coxveil_core.study.loading import dump_study
 from coxveil_core.wire.records import Entry, read_record, sign_record
 from coxveil_site.ledger import Ledger

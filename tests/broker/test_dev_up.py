@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from coxveil.enrolment.development import DevelopmentFederation, Plan
-from coxveil.serving.local_broker import free_ports, listening
+from coxveil.operator.enrolment.development import DevelopmentFederation, Settings
+from coxveil.operator.serving.local_broker import free_ports, listening
 from tests.support.broker import installed_rabbitmq
 from tests.support.broker_federation import PATIENCE_SECONDS
 
@@ -19,7 +19,7 @@ def test_it_runs_everything_until_told_to_stop(rabbitmq, tmp_path):
     if (server := installed_rabbitmq()) is None:
         pytest.skip("`dev up` needs an installed RabbitMQ, not a Docker image.")
     federation, (port,) = DevelopmentFederation(tmp_path), free_ports(1)
-    federation.create(Plan(broker=f"localhost:{port}", sites_hold_keys=True))
+    federation.create(Settings(broker=f"localhost:{port}", sites_hold_keys=True))
     command = [sys.executable, "-m", "coxveil", "dev", "up", tmp_path]
     with subprocess.Popen(command, env=os.environ | {"COXVEIL_RABBITMQ": str(server)}, stdout=subprocess.PIPE) as up:
         try:

@@ -7,8 +7,7 @@ from click.testing import CliRunner
 
 from coxveil import example
 from coxveil.cli import main
-from coxveil.enrolment.approval import leave
-from coxveil.serving.local_service import LocalService
+from coxveil.operator.enrolment.approval import leave
 from coxveil_core.analyses.count.options import PrivateCountOptions
 from coxveil_core.storage import Database
 from coxveil_core.wire.amqp import AmqpMailbox, BrokerError, Link
@@ -29,17 +28,10 @@ class Story:
         self.federation, self.spent = federation, {}
 
     def restart(self):
-        federation, roster = self.federation, self.federation.study.roster
+        federation = self.federation
         for service in federation.services.values():
             service.kill()
-        groups = {"site": roster.sites, "keyholder": roster.holders, "aggregator": [roster.aggregator]}
-        federation.services = {
-            role: LocalService(
-                [role, *(f"--home={federation.home(name).path}" for name in names)],
-                federation.path / "run" / f"{role}.log",
-            )
-            for role, names in groups.items()
-        }
+        federation.share_processes()
         federation.start()
 
     def coordinate(self, *arguments):
@@ -93,7 +85,7 @@ def test_a_study_is_amended_renewed_and_closed_and_keeps_its_spending(federation
     # A site and an analyst join. The key stays.
     story.coordinate("amend", "--add", story.enrol("late", "site"), "--add", story.enrol("bob", "analyst"))
     federation.approve_all()
-    federation.equip_site("late", example.SITES / "gcb.csv", federation.plan)
+    federation.equip_site("late", example.SITES / "gcb.csv", federation.settings)
     with pytest.raises(BrokerError, match=r"apply\.sh"):
         federation.home("bob").mailbox()
     story.adopt()

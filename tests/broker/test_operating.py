@@ -1,14 +1,17 @@
 """An analyst's and an operator's day, through the commands that the docs give them."""
 
 import json
+import re
+import resource
 import shutil
 
 import pytest
 from click.testing import CliRunner
 
 from coxveil.cli import main
+from coxveil.operator.serving.checks import examine
 from coxveil_core.study.loading import dump_study
-from tests.support.broker_federation import wait_until
+from tests.support.broker_federation import PATIENCE_SECONDS, wait_until
 
 pytestmark = pytest.mark.broker
 FIT = ("fit", "Surv(time, status) ~ LN_sig", "--epsilon", "1")
@@ -96,3 +99,48 @@ def test_the_budget_runs_out_where_the_audit_says_it_does(federation, tmp_path):
     audited = {site["site"]: site["epsilon"] for site in json.loads(done.stdout)["sites"]}
     assert audited == {name: site["epsilon_spent"] for name, site in budgets(federation).items()}
     assert all(3.9 < epsilon <= 4 for epsilon in audited.values())
+
+
+def finding(federation, party, check):
+    findings = examine(federation.home(party), None, wait=PATIENCE_SECONDS)
+    return next(one for one in findings if one.check == check)
+
+
+def test_each_party_that_cannot_serve_says_why(federation):
+    services, holder = federation.services, federation.home("keyholder-2")
+    assert finding(federation, "keyholder-2", "keys").status == "ok"
+    for name in ("abc", "keyholder-2"):
+        assert services[name].stop() == 0
+    with federation.home("abc").policy_path.open("a") as policy:
+        policy.write("expires: 2001-01-01\n")
+    shutil.rmtree(holder.state)
+    keys = finding(federation, "keyholder-2", "keys")
+    assert (keys.status, "study rotate" in keys.message) == ("failed", True)
+    for name in ("abc", "keyholder-2"):
+        services[name].start()
+    resource.prlimit(services["gcb"].process.pid, resource.RLIMIT_FSIZE, (2**15, 2**15))
+    causes = {"abc": "expired", "keyholder-2": "lost its share", "gcb": "cannot be written"}
+    assert_reported(federation, causes)
+    assert finding(federation, "keyholder-2", "keys").status == "failed"
+
+    federation.coordinator.amend(None, rotate=True)
+    federation.approve_all(but="type-iii")
+    for name in services.keys() - {"type-iii"}:
+        services[name].kill()
+        services[name].start()
+    assert_reported(federation, {"type-iii": "another revision"})
+    federation.approve_all()
+    wait_until(lambda: services["type-iii"].ready, federation.logs)
+
+
+def assert_reported(federation, causes):
+    def reported():
+        status = run(federation, "analyst", "status", "--wait", 1, "--json", fails=True)
+        troubles = {party["name"]: party["trouble"] for party in status["parties"]}
+        return all(cause in troubles[name] for name, cause in causes.items())
+
+    wait_until(reported, federation.logs)
+    for name, cause in causes.items():
+        code, text = federation.services[name].get("/readyz")
+        assert (code, cause in text) == (503, True)
+        assert re.search(r"^coxveil_ready\{.*\} 0", federation.services[name].get("/metrics")[1], re.MULTILINE)

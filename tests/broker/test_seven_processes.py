@@ -10,8 +10,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from coxveil import example
-from coxveil.enrolment import certificates
-from coxveil.serving.checks import examine
+from coxveil.operator.serving.checks import examine
+from coxveil.party import certificates
 from coxveil_core.analyses.cox.options import CoxOptions
 from coxveil_core.errors import JobError
 from tests.support.broker_federation import PATIENCE_SECONDS
@@ -36,10 +36,14 @@ def assert_matches_r(result):
     assert (result["loglik"], result["n"], result["events"]) == (pytest.approx(R["loglik"]), R["n"], R["events"])
 
 
-def named_in_failure(deployed):
-    with pytest.raises(JobError, match="deadline passed") as failure:
-        fit(deployed, deadline=5)
-    return {name for name in deployed.services if name in str(failure.value)}
+def assert_named_in_failure(deployed, absent):
+    # A busy machine can miss a short deadline with others still to answer.
+    for deadline in (1, 5):
+        with pytest.raises(JobError, match="deadline passed") as failure:
+            fit(deployed, deadline=deadline)
+        if (named := {name for name in deployed.services if name in str(failure.value)}) == absent:
+            break
+    assert named == absent
 
 
 def test_an_analyst_gets_rs_answer(deployed):
@@ -53,7 +57,7 @@ def test_one_key_holder_may_be_away_but_not_two(deployed):
     with deployed.without("keyholder-1"):
         assert_matches_r(fit(deployed))
         assert deployed.services["keyholder-3"].stop() == 0
-        assert named_in_failure(deployed) == {"keyholder-1", "keyholder-3"}
+        assert_named_in_failure(deployed, {"keyholder-1", "keyholder-3"})
     # The two that restarted must now open the sums with the keys that they stored.
     with deployed.without("keyholder-2"):
         assert_matches_r(fit(deployed))
@@ -61,8 +65,8 @@ def test_one_key_holder_may_be_away_but_not_two(deployed):
 
 def test_a_missing_site_is_named(deployed):
     with deployed.without("gcb"):
-        assert named_in_failure(deployed) == {"gcb"}
-        *_, peers = examine(deployed.home("aggregator"), None, wait=2)
+        assert_named_in_failure(deployed, {"gcb"})
+        *_, peers = examine(deployed.home("aggregator"), None, wait=0.5)
         assert (peers.status, "gcb" in peers.message) == ("warning", True)
 
 
@@ -82,7 +86,11 @@ def test_probes_metrics_and_logs(deployed, party):
     samples = {sample.name: sample for family in families for sample in family.samples}
     expiry = certificates.validity(deployed.home(party).membership().invitation.certificate)[1].timestamp()
     labels = {"party": party, "study": "dlbcl", "study_id": deployed.study.roster.id}
-    for name, value in (("coxveil_broker_connected", 1), ("coxveil_certificate_expiry_timestamp_seconds", expiry)):
+    for name, value in (
+        ("coxveil_broker_connected", 1),
+        ("coxveil_ready", 1),
+        ("coxveil_certificate_expiry_timestamp_seconds", expiry),
+    ):
         assert (samples[name].labels, samples[name].value) == (labels, value)
     assert len(samples) > 2
     lines = [json.loads(line) for line in service.log_path.read_text().splitlines()]

@@ -12,10 +12,10 @@ import pytest
 from msgspec import structs
 from pika.exceptions import AMQPConnectionError, ChannelClosedByBroker
 
-from coxveil.enrolment.certificates import Authority, client_context, read_key
-from coxveil.enrolment.development import DevelopmentFederation, Plan
-from coxveil.enrolment.home import Home
-from coxveil.serving.checks import examine
+from coxveil.operator.enrolment.development import DevelopmentFederation, Settings
+from coxveil.operator.serving.checks import examine
+from coxveil.party.certificates import Authority, client_context, read_key
+from coxveil.party.home import Home
 from coxveil_core import limits
 from coxveil_core.errors import RefusalError
 from coxveil_core.wire import envelope, topology
@@ -100,10 +100,11 @@ def federation(federation_factory):
 def parties(federation):
     with Parties(federation) as opened:
         yield opened
-    with Parties(federation) as owners:
+    with Parties(federation) as operator:
+        channel = operator.channel("keyholder-3")
         for card in federation.study.roster.parties:
             if card.role != "analyst":
-                owners.channel(card.name).queue_purge(topology.inbox(card))
+                channel.queue_purge(topology.inbox(card))
 
 
 def test_messages_reach_their_address_and_nobody_else(parties):
@@ -174,7 +175,7 @@ def test_only_a_certificate_of_the_authority_logs_in(parties, tmp_path):
         parties.channel("abc", credentials=pika.PlainCredentials("guest", "guest"))
 
     other = DevelopmentFederation(tmp_path)
-    other.create(Plan(broker=f"{endpoint.host}:{endpoint.port}"))
+    other.create(Settings(broker=f"{endpoint.host}:{endpoint.port}"))
     with pytest.raises(BrokerError, match="is not trusted"):
         other.home("abc").mailbox()
     foreign = Parties(other).endpoint("abc").tls
@@ -254,12 +255,13 @@ def test_doctor_compares_a_sites_fingerprint_with_the_aggregators(parties, monke
         return mailbox
 
     monkeypatch.setattr(Home, "mailbox", open_and_ping)
-    *others, peers = examine(federation.home("abc"), None, wait=0 if name is None else 2)
+    *others, peers = examine(federation.home("abc"), None, wait=0 if name is None else PATIENCE_SECONDS)
     assert {finding.status for finding in others} == {"ok"}
     assert (peers.check, peers.status) == ("peers", status)
 
 
-def test_links_and_queued_messages_outlive_a_killed_broker(parties):
+def test_links_and_queued_messages_outlive_a_killed_broker(parties, monkeypatch):
+    monkeypatch.setattr("coxveil_core.wire.amqp_connection._LONGEST_PAUSE", 0.25)
     broker, (aggregator, service) = parties.federation.broker, parties.serve("aggregator")
     sender = parties.mailbox("aggregator")
     sender.send("abc", b"kept")
@@ -288,3 +290,38 @@ def test_an_offline_party_keeps_only_its_latest_messages(parties):
     assert parties.channel("keyholder-3").basic_get("dead-letters") == (None, None, None)
     with pytest.raises(ValueError, match="over the limit"):
         parties.mailbox("aggregator").send("gcb", bytes(limits.MESSAGE_BYTES + 1))
+
+
+def test_a_service_whose_queue_falls_silent_dials_again(parties):
+    link, service = parties.serve("abc", patience=1.0)
+    first = link._connection._session
+    # The connection lives on and its heartbeats with it, but the broker no longer delivers.
+    link._connection._loop.call_soon_threadsafe(first._channel.basic_cancel, *first._channel.consumer_tags)
+    wait_until(lambda: not first._channel.consumer_tags)
+    parties.serve("aggregator")[0].send("abc", b"after the silence")
+    assert service.until(b"after the silence") == []
+    assert not first.alive
+
+
+def test_steady_traffic_restores_the_patience_that_silences_have_doubled(parties):
+    sender, (link, _) = parties.serve("aggregator")[0], parties.serve("abc", patience=0.5)
+    wait_until(lambda: link._connection._silences)
+
+    def restored():
+        sender.send("abc", b"traffic")
+        return not link._connection._silences
+
+    wait_until(restored)
+
+
+def test_a_service_that_works_long_on_one_message_keeps_its_connection(parties):
+    sender, alive = parties.serve("aggregator")[0], queue.Queue()
+
+    def work(_):
+        session = link._connection._session
+        time.sleep(2.5)
+        alive.put(session.alive)
+
+    link, _ = parties.serve("abc", work, patience=1.0)
+    sender.send("abc", b"long")
+    assert alive.get(timeout=PATIENCE_SECONDS)

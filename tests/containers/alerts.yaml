@@ -164,3 +164,73 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, study: s, party: abc}
             exp_annotations: {summary: The certificate of abc for s has less than 30 days left.}
+
+  - name: a party that cannot serve alerts once, on its own word or the aggregator's, and a key ceremony does not
+    interval: 1m
+    input_series:
+      - {series: 'coxveil_ready{study="s", party="abc"}', values: 0x10}
+      - {series: 'coxveil_party_ready{study="s", party="abc", role="site"}', values: 0x10}
+      - {series: 'coxveil_party_ready{study="s", party="gcb", role="site"}', values: 0x10}
+      - {series: 'coxveil_ready{study="s", party="hub"}', values: 0x10}
+      - {series: 'coxveil_ready{study="s", party="k1"}', values: 0 0 1x8}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: CoxveilPartyNotReady}
+      - eval_time: 6m
+        alertname: CoxveilPartyNotReady
+        exp_alerts:
+          - exp_labels: {severity: critical, study: s, party: abc}
+            exp_annotations: {summary: "abc is running, but cannot serve s. `coxveil status` says why."}
+          - exp_labels: {severity: critical, study: s, party: gcb}
+            exp_annotations: {summary: "gcb is running, but cannot serve s. `coxveil status` says why."}
+          - exp_labels: {severity: critical, study: s, party: hub}
+            exp_annotations: {summary: "hub is running, but cannot serve s. `coxveil status` says why."}
+
+  - name: a key holder that is online without its keys does not count towards the quorum
+    interval: 1m
+    input_series:
+      - {series: 'coxveil_keyholder_threshold{study="s"}', values: 2x10}
+      - {series: 'coxveil_party_online{study="s", party="k1", role="keyholder"}', values: 1x10}
+      - {series: 'coxveil_party_online{study="s", party="k2", role="keyholder"}', values: 1x10}
+      - {series: 'coxveil_party_ready{study="s", party="k1", role="keyholder"}', values: 1x10}
+      - {series: 'coxveil_party_ready{study="s", party="k2", role="keyholder"}', values: 1x4 0x5}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: CoxveilQuorumLost}
+      - eval_time: 9m
+        alertname: CoxveilQuorumLost
+        exp_alerts:
+          - exp_labels: {severity: critical, study: s}
+            exp_annotations: {summary: Too few key holders of s are online to open a sum.}
+
+  - name: a request that waits for five minutes alerts until it is decided
+    interval: 1m
+    input_series:
+      - {series: 'coxveil_waiting_requests{study="s", party="abc"}', values: 1x6 0x2}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: CoxveilRequestWaiting}
+      - eval_time: 6m
+        alertname: CoxveilRequestWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning, study: s, party: abc}
+            exp_annotations: {summary: A job of s is waiting for approval at abc.}
+      - {eval_time: 8m, alertname: CoxveilRequestWaiting}
+
+  - name: a policy warns before it expires and alerts after, and one without a date does neither
+    interval: 1m
+    input_series:
+      - {series: 'coxveil_policy_expiry_timestamp_seconds{study="s", party="abc"}', values: 90x3}
+      - {series: 'coxveil_policy_expiry_timestamp_seconds{study="t", party="abc"}', values: 90x3}
+      - {series: 'coxveil_policy_expiry_timestamp_seconds{study="s", party="gcb"}', values: Inf Inf Inf}
+      - {series: 'coxveil_policy_expiry_timestamp_seconds{study="s", party="late"}', values: 2678400x3}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: CoxveilPolicyExpired}
+      - eval_time: 1m
+        alertname: CoxveilPolicyExpiring
+        exp_alerts:
+          - exp_labels: {severity: warning, party: abc}
+            exp_annotations: {summary: The policy of abc has less than 30 days left.}
+      - {eval_time: 2m, alertname: CoxveilPolicyExpiring}
+      - eval_time: 2m
+        alertname: CoxveilPolicyExpired
+        exp_alerts:
+          - exp_labels: {severity: critical, party: abc}
+            exp_annotations: {summary: "The policy of abc has expired, so it refuses every job."}

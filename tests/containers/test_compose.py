@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from coxveil.example import FORMULA
-from coxveil_core.privacy import zcdp
+from coxveil_core.kernel import zcdp
 from tests.containers.testbed.engine import REGISTRY, STAND_INS, start_docker
 from tests.containers.testbed.prometheus import Prometheus, dashboards, panels
 from tests.containers.testbed.sandbox import Sandbox, eventually
@@ -95,7 +95,7 @@ def test_each_container_is_confined_to_its_own_files_and_to_loopback(stack: Stac
         assert mounts == {f".stack/homes/{party}": False, f".stack/homes/{party}/state": True} | data
     services = yaml.safe_load(stack.compose("--profile=*", "config"))["services"]
     published = {name: port["host_ip"] for name, service in services.items() for port in service.get("ports", ())}
-    assert published == dict.fromkeys(("broker", "prometheus", "grafana"), "127.0.0.1")
+    assert published == dict.fromkeys(("broker", "console", "prometheus", "grafana"), "127.0.0.1")
 
 
 def test_prometheus_equals_the_audit_after_a_fit_and_after_a_restart(stack: Stack) -> None:

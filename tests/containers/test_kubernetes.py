@@ -14,7 +14,7 @@ import pytest
 import yaml
 
 from coxveil import example
-from tests.containers.testbed.cluster import Cluster
+from tests.containers.testbed.cluster import PODS, Cluster
 from tests.containers.testbed.engine import REGISTRY
 from tests.containers.testbed.manual import commands
 from tests.containers.testbed.sandbox import Sandbox, eventually
@@ -133,7 +133,7 @@ def cluster(request: pytest.FixtureRequest, scratch: Path, image_archive: Path, 
     request.addfinalizer(sandbox.close)
     sandbox.environment["PATH"] += f":{Path(sys.executable).parent}"
     broker = "aggregator-broker.aggregator.svc.cluster.local"
-    sandbox.environment |= {"REGISTRY": REGISTRY, "CHARTS": str(charts), "BROKER": broker}
+    sandbox.environment |= {"REGISTRY": REGISTRY, "CHARTS": str(charts), "BROKER": broker, "BROKER_CIDR": PODS}
     return Cluster(sandbox, image_archive)
 
 

@@ -1,6 +1,7 @@
 """The collectors, on real services with no container around them."""
 
 import math
+from importlib.metadata import version
 
 import pytest
 from msgspec import structs
@@ -8,8 +9,8 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from coxveil_core.errors import RefusalError
+from coxveil_core.kernel import zcdp
 from coxveil_core.monitoring import Merged
-from coxveil_core.privacy import zcdp
 from coxveil_keyholder import metrics as holder_metrics
 from coxveil_site import metrics as site_metrics
 from coxveil_site.extract import Extract
@@ -63,6 +64,14 @@ def test_one_unprotected_release_makes_epsilon_infinite():
     text = scrape(stage)
     assert values(text, "coxveil_unprotected_releases_total", site="a") == [1, 1]
     assert values(text, "coxveil_epsilon_spent", site="a") == [math.inf, math.inf]
+
+
+def test_waiting_requests_and_the_version_are_reported():
+    stage = Stage(approval=True)
+    stage.reserve(stage.job(rho=0.01))
+    text = scrape(stage)
+    assert values(text, "coxveil_waiting_requests", party="a") == [1]
+    assert values(text, "coxveil_build_info", version=version("coxveil")) == [1, 1]
 
 
 def test_refusals_are_counted_by_reason():

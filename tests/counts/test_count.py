@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from coxveil_core.analyses.analysis import Scope
 from coxveil_core.analyses.count.analysis import COUNT, PRIVATE_COUNT, RANDOMIZED_COUNT
 from coxveil_core.analyses.count.error_bars import laplace_margin
 from coxveil_core.analyses.count.options import CountOptions, PrivateCountOptions, RandomizedCountOptions
-from coxveil_core.analyses.rehearsal import Rehearsal
+from coxveil_core.engine.rehearsal import Rehearsal
 from coxveil_core.errors import InputError
-from coxveil_core.privacy import zcdp
+from coxveil_core.kernel import zcdp
+from coxveil_core.kernel.statistic import Scope
 from coxveil_core.study.dictionary import Category, Identifier, Number
 from coxveil_core.study.table import Census
 from tests.support.dealing import deal, lymphoma, run
@@ -27,12 +27,24 @@ def counts(**options):
     }
 
 
-def test_a_patient_counts_once_in_the_group_of_their_first_matching_row():
+def test_a_patient_counts_once_in_each_group_in_which_they_have_a_matching_row():
     assert counts() == {(None, None): 4}
     assert counts(filters=("age >= 50", "age > 90")) == {("age >= 50", None): 3, ("age > 90", None): 0}
     histogram = counts(filters=('sex == "f"', "age > 50"), by=("age",), cuts={"age": (70, 50)})
     assert [group for _, group in histogram][:4] == ["age<=50", "50<age<=70", "age>70", "age=(missing)"]
-    assert list(histogram.values()) == [1, 0, 0, 1, 0, 2, 0, 0]
+    assert list(histogram.values()) == [1, 1, 0, 1, 0, 2, 1, 0]
+
+
+def test_patients_in_several_groups_are_pointed_out_and_count_once_under_noise():
+    asked, tables = {"by": ("age",), "cuts": {"age": (50,)}}, deal(VISITS)
+    assert "1 patient has rows in more than one" in run(COUNT, CountOptions(**asked), STUDY, tables).warnings[0]
+    assert run(COUNT, CountOptions(by=("sex",)), STUDY, tables).warnings == []
+    clear, swamped = (
+        run(PRIVATE_COUNT, PrivateCountOptions(**asked), STUDY, tables, rho=rho, seed=0) for rho in (1e8, 0.01)
+    )
+    assert [round(each.count) for each in clear.counts] == [1, 1, 1, 1]
+    assert clear.counts[-1].group == "(several groups)"
+    assert (len(clear.warnings), swamped.warnings) == (1, [])
 
 
 def test_the_census_sees_a_patient_who_is_singled_out_by_exclusion():
@@ -41,6 +53,7 @@ def test_the_census_sees_a_patient_who_is_singled_out_by_exclusion():
     assert COUNT.census(cells) == Census(patients=3, smallest_cell=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("analysis", "options", "honest_sites"),
     [

@@ -11,10 +11,10 @@ import pytest
 from scipy import stats
 
 from coxveil import exponential_mechanism
-from coxveil_core.analyses.rehearsal import SeededNoise
-from coxveil_core.privacy.mechanisms import Laplace, RandomizedResponse, Selection
-from coxveil_core.privacy.noise import SecureNoise
-from coxveil_core.privacy.release import Placement, choose, randomize, release
+from coxveil_core.engine.rehearsal import SeededNoise
+from coxveil_core.kernel.mechanisms import Laplace, RandomizedResponse, Selection
+from coxveil_core.kernel.noise import SecureNoise
+from coxveil_core.kernel.release import Placement, choose, randomize, release
 
 FALSE_ALARM = 1e-10
 
@@ -38,6 +38,7 @@ def laplace_chances(decay, reach):
     return np.diff([0, *stats.dlaplace(decay).cdf(np.arange(-reach, reach)), 1])
 
 
+@pytest.mark.slow
 def test_all_sites_laplace_shares_sum_to_a_discrete_laplace(noise):
     mechanism, slots = Laplace(bound=2, epsilon=1.0, shares=3), 3000
     shares = [release([], mechanism, Placement(slots, 0, site, 3), noise) for site in range(3)]
@@ -61,6 +62,7 @@ def test_randomized_response_at_ln_3_tells_the_truth_three_times_in_four(noise):
     assert not fits(noise, np.repeat([0, 1], [truths, 2 * asked - truths]), np.array([0.78, 0.22]))
 
 
+@pytest.mark.slow
 def test_selection_frequencies_follow_the_exponential_law(noise):
     bound, epsilon = 2.0, 1.5
     sites = [np.array([[2, 1, 0, 0.5], [2, 2, 0, 0]]), np.array([[1.5, 0.25, 0, 1], [2, 2, 0, 1]])]

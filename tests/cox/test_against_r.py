@@ -73,7 +73,13 @@ def test_concordance_nested_models_and_survival(case):
     assert len(result.comparisons) == len(nested)
     for comparison in result.comparisons:
         assert (comparison.dropped, comparison.test.df) == (["age", "armb", "armc"], 3)
-        assert comparison.test.statistic == approx(2 * (answer["loglik"][1] - answer["nested"]), rel=1e-6)
+        ratio = 2 * (answer["loglik"][1] - answer["nested"])
+        assert 2 * (result.loglik - comparison.loglik) == approx(ratio, rel=1e-6)
+        dropped = [0, 2, 3]
+        beta, covariance = np.array(answer["estimate"])[dropped], np.reshape(answer["covariance"], (4, 4))
+        wald = beta @ np.linalg.solve(covariance[np.ix_(dropped, dropped)], beta)
+        dependent = case.startswith(("fractional_weights", "cluster", "start_robust", "everything"))
+        assert comparison.test.statistic == approx(wald if dependent else ratio, rel=1e-6)
     (curve,) = result.predictions
     assert curve.time == approx(answer["times"])
     assert curve.survival + curve.se + curve.ci_low + curve.ci_high == approx(answer["survival"], rel=1e-6)

@@ -93,8 +93,8 @@ def test_a_reference_level_without_events_names_the_other_levels(pooled):
 def test_a_covariate_that_orders_the_events_perfectly(pooled):
     columns = simulate()
     columns["x"] = -columns["time"] + 0.5 * columns["status"]
-    result, _ = fit(columns, "Surv(time, status) ~ x", pooled=pooled)
-    assert result.coefficients[0].estimate > 10
+    result, rounds = fit(columns, "Surv(time, status) ~ x", pooled=pooled)
+    assert result.coefficients[0].estimate > 10 and rounds <= 15
     assert "x may be infinite" in result.warnings[0]
 
 
@@ -116,7 +116,8 @@ def test_the_unit_and_origin_of_a_covariate_do_not_matter(pooled, hint, scale, s
     result, rounds = fit(columns | moved, described={"x": Number(hint), "z": Number(hint)}, **extras)
     assert estimates(result) * [[scale], [1 / scale]] == approx(estimates(plain), rel=1e-8)
     assert result.proportional_hazards.overall.statistic == approx(plain.proportional_hazards.overall.statistic)
-    assert not result.warnings and rounds <= plain_rounds + 1
+    # A stratified fit saves two rounds where the first one can guess the scale.
+    assert not result.warnings and (rounds <= plain_rounds + 1 if pooled else plain_rounds <= 5 and rounds <= 7)
 
 
 @both
@@ -212,6 +213,7 @@ def test_times_that_differ_by_rounding_are_tied_as_in_r(unit, jitter, tied):
     assert (result.loglik == approx(fit(columns)[0].loglik, rel=1e-12)) == tied
 
 
+@pytest.mark.slow
 def test_two_hundred_terms():
     rng = np.random.default_rng(1)
     columns = simulate(1500) | {f"v{index}": rng.normal(size=1500) for index in range(198)}

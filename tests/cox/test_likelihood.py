@@ -29,11 +29,13 @@ def prepared(rows, terms, times, late, ties):
 @pytest.mark.parametrize("late", [False, True])
 @pytest.mark.parametrize(("terms", "times"), [(3, 4), (4, 400)])
 @pytest.mark.parametrize("size", [0.3, 8.0, 400.0])
-def test_derivatives(monkeypatch, ties, late, terms, times, size):
+@pytest.mark.parametrize("sparse_from", [0, 10**9])
+def test_derivatives(monkeypatch, ties, late, terms, times, size, sparse_from):
     """The sizes reach running sums, their cancellation under late entry, and overflow. Rows span several chunks."""
     monkeypatch.setattr(cohort, "_CHUNK_VALUES", 1)
     monkeypatch.setattr(cohort, "_CHUNK_ROWS", 16)
     monkeypatch.setattr(cohort, "_COPY_BYTES", 0)
+    monkeypatch.setattr("coxveil_core.analyses.cox.risk_sets._SPARSE_VALUES", sparse_from)
     likelihood, plain = prepared(150, terms, times, late, ties)
     beta = size * np.linspace(-1, 0.7, terms)
     found, (loglik, score, information) = likelihood.derivatives(beta), plain(beta)

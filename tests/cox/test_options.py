@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from coxveil_core.analyses.analysis import Scope
-from coxveil_core.analyses.cox import pooled, prediction, zph
 from coxveil_core.analyses.cox.analysis import COX
 from coxveil_core.analyses.cox.options import CoxOptions
-from coxveil_core.analyses.cox.survey import Nothing
-from coxveil_core.analyses.inference import chi_squared, coefficients
+from coxveil_core.analyses.cox.statistics import curves, risk_set_sums, trend
 from coxveil_core.errors import InputError
+from coxveil_core.kernel.statistic import Nothing, Scope
+from coxveil_core.numerics.inference import chi_squared, coefficients
 from coxveil_core.study.dictionary import Category, Event, Identifier, Number, Time
 from tests.support.cox_fits import deal, fit, simulate
 
@@ -28,18 +27,18 @@ PROFILES = ({"x": 0, "z": 1},)
         ({"profiles": PROFILES, "baseline_site": "west"}, False, ("west",)),
     ],
 )
-def test_the_plan_declares_what_is_opened(options, grid, exposes):
-    plan = COX.plan(SCOPE, CoxOptions(FORMULA, **options))
-    assert (plan.pooled, plan.exposes) == (grid, exposes)
+def test_a_job_declares_what_is_opened(options, grid, exposes):
+    needs = COX.needs(SCOPE, CoxOptions(FORMULA, **options))
+    assert (needs.pooled, needs.exposes) == (grid, exposes)
 
 
-def test_a_site_opens_no_more_than_the_plan_declares():
+def test_a_site_opens_no_more_than_a_job_declares():
     site = COX.prepare(deal(simulate())["site-0"], SCOPE, CoxOptions(FORMULA), 0)
     with pytest.raises(ValueError, match="does not pool"):
-        pooled.RISK_SETS.compute(site, pooled.At(np.zeros(2), np.zeros(3)))
+        risk_set_sums.RISK_SETS.compute(site, risk_set_sums.At(np.zeros(2), np.zeros(3)))
     with pytest.raises(ValueError, match="time grid"):
-        zph.GRID_COUNTS.compute(site, Nothing())
-    assert not prediction.CURVES.compute(site, prediction.Fitted(np.zeros(2), np.eye(2), 5)).any()
+        trend.GRID_COUNTS.compute(site, Nothing())
+    assert not curves.CURVES.compute(site, curves.Fitted(np.zeros(2), np.eye(2), 5)).any()
 
 
 @pytest.mark.parametrize(
@@ -62,7 +61,7 @@ def test_a_site_opens_no_more_than_the_plan_declares():
 )
 def test_bad_options_are_refused_before_any_round(options, message):
     with pytest.raises(InputError, match=message):
-        COX.plan(SCOPE, CoxOptions(FORMULA, **options))
+        COX.needs(SCOPE, CoxOptions(FORMULA, **options))
 
 
 def test_nested_models_use_the_rows_of_the_full_model():

@@ -1,4 +1,5 @@
 import hashlib
+import math
 import os
 import subprocess
 import sys
@@ -11,12 +12,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coxveil_core import limits
-from coxveil_core.analyses.query import site_capacity_bits
 from coxveil_core.crypto import residues
 from coxveil_core.crypto.context import _openfhe, context
+from coxveil_core.crypto.flooding import CKKS_QUERIES
 from coxveil_core.crypto.ring import uniform
 from coxveil_core.crypto.scheme import Shape, new_sub_key, ring_of
 from coxveil_core.errors import RefusalError
+from coxveil_core.kernel.query import site_capacity_bits
 
 SEED = b"seed"
 
@@ -71,13 +73,37 @@ def test_a_sum_comes_back_exactly_across_ciphertexts(key, slots, width, cipherte
     assert np.array_equal(shape.fuse(shape.partials(total, key.secrets).values(), 2), values.sum(axis=0))
 
 
-@pytest.mark.parametrize(("scheme", "tolerance"), [("bfv", 0), ("ckks", 1e-6)])
+@pytest.mark.parametrize(("scheme", "tolerance"), [("bfv", 0), ("ckks", 1e-8)])
 def test_the_largest_federation_still_decrypts(scheme, tolerance):
     key, shape = Key(scheme, limits.SUB_KEYS), Shape(scheme, 3, 1)
     # Adding one ciphertext to itself lines its noise up, which is worse than any real thousand sites.
     total = shape.ring.sum([key.encrypt(shape, np.array([-5.0, 0.0, 7.0]))] * limits.SITES)
     opened = shape.fuse(shape.partials(total, key.secrets).values(), limits.SITES)
     assert opened == pytest.approx([-5000, 0, 7000], abs=tolerance)
+
+
+@pytest.mark.parametrize("value", [-(2.0**26), 2.0**26, np.nan])
+def test_ckks_has_room_for_the_largest_federation_s_largest_and_void_values(value):
+    key, shape = Key("ckks"), Shape("ckks", 8191, 1)
+    total = shape.ring.sum([key.encrypt(shape, np.append(1.0, np.full(8190, value)))] * limits.SITES)
+    opened = shape.fuse(shape.partials(total, key.secrets).values(), limits.SITES) / limits.SITES
+    assert opened[0] == pytest.approx(1, abs=1e-6)
+    if np.isnan(value):
+        assert opened[1:].min() > -1 and 2**25 < opened.max() < 2**26 + 1
+    else:
+        np.testing.assert_allclose(opened[1:], value, rtol=1e-14)
+
+
+@pytest.mark.parametrize("gains", [(1, 1024, 1024), (1, 1, 1024), (1, 1024, 1), (1024, 1024, 1)])
+def test_ckks_opens_no_sum_among_parties_that_magnify_differently(gains, monkeypatch):
+    """Version 0.1.0 has a gain of 1. The last gain is the aggregator's."""
+    key, shape, terms = Key("ckks", 1), Shape("ckks", 1, 1), []
+    for gain in gains[:-1]:
+        monkeypatch.setattr("coxveil_core.crypto.scheme._CKKS_GAIN", gain)
+        terms.append(key.encrypt(shape, np.ones(1)))
+    monkeypatch.setattr("coxveil_core.crypto.scheme._CKKS_GAIN", gains[-1])
+    with pytest.raises(RefusalError, match="do not open"):
+        shape.fuse(shape.partials(shape.ring.sum(terms), key.secrets).values(), len(terms))
 
 
 @pytest.mark.parametrize("width", [2, 3, 4])
@@ -105,7 +131,7 @@ def test_a_missing_or_doubled_partial_or_a_wrong_count_is_noticed(scheme):
             shape.fuse(wrong, sites)
 
 
-@pytest.mark.parametrize(("scheme", "at_least_bits"), [("bfv", 110), ("ckks", 34)])
+@pytest.mark.parametrize(("scheme", "at_least_bits"), [("bfv", 110), ("ckks", 44)])
 def test_partial_decryptions_are_flooded(scheme, at_least_bits):
     key, shape = Key(scheme, 1), Shape(scheme, 1, 1)
     ciphertext, ring = key.encrypt(shape, np.zeros(1)), shape.ring
@@ -117,6 +143,15 @@ def test_partial_decryptions_are_flooded(scheme, at_least_bits):
         constant += difference * pow(ring.degree * others, -1, modulus) * others
     noise = min(constant % product, -constant % product)
     assert 2 ** (at_least_bits - 20) < noise < 2 ** (at_least_bits + 12)
+
+
+def test_ckks_flooding_is_sized_for_all_that_a_key_may_answer():
+    key, shape = Key("ckks", 1), Shape("ckks", 8000, 1)
+    ciphertext = key.encrypt(shape, np.zeros(8000))
+    opened = context(None).decode(shape.ring.read(shape.partials(ciphertext, key.secrets)[0], 1)[0])[1:]
+    # A slot sums the coefficients over a scale of 2^59 times the last modulus. Then comes OpenFHE's rule.
+    flooding = opened.std() * 2**59 * shape.ring.moduli[-1] / math.sqrt(shape.ring.degree / 2)
+    assert flooding > 0.7 * math.sqrt(12 * CKKS_QUERIES) * 2 ** (30 / 2 + 20)
 
 
 def test_no_flipped_bit_can_harm_openfhe(key):

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from benchmarks.private_curves import DICTIONARY, YEAR, Setting, read
-from coxveil_core.analyses.analysis import Scope
 from coxveil_core.analyses.curves.analysis import KM
 from coxveil_core.analyses.curves.options import CurveOptions
-from coxveil_core.analyses.private_curves.analysis import PRIVATE_KM
-from coxveil_core.analyses.private_curves.statistic import LIFE_TABLE, Cuts, prepare
-from coxveil_core.analyses.rehearsal import Rehearsal
+from coxveil_core.analyses.curves.private.analysis import PRIVATE_KM
+from coxveil_core.analyses.curves.private.statistic import LIFE_TABLE, Cuts, prepare
 from coxveil_core.arrays import pack, unpack
+from coxveil_core.engine.rehearsal import Rehearsal
 from coxveil_core.errors import InputError
+from coxveil_core.kernel.statistic import Scope
 from coxveil_core.study.dictionary import Category, Event, Identifier, Number, Time
 from coxveil_core.study.model import ModelSpec
 from tests.support.dealing import deal, run
@@ -37,6 +37,7 @@ def test_three_thousand_patients_at_epsilon_one_stay_close_and_are_covered():
     assert coverage > 0.88
 
 
+@pytest.mark.slow
 def test_bands_are_as_wide_as_sampling_and_noise_together():
     setting, at = Setting(300, 1), np.array([6.0 * YEAR])
     private = [setting.curves(setting.draw(seed), "1", seed, tuple(at)).curves[0] for seed in range(150)]
@@ -45,6 +46,7 @@ def test_bands_are_as_wide_as_sampling_and_noise_together():
     assert read(setting.curves(setting.draw(0), "1", None).curves[0], "se", at)[0] < 0.85 * estimates.std()
 
 
+@pytest.mark.slow
 def test_the_log_rank_test_keeps_its_size_where_noise_dominates_and_has_power():
     assert 0.01 <= Setting(600, 1).rejections(200, 1.0) <= 0.085
     assert Setting(3000, 1).rejections(10, 1.6) == 1
@@ -122,4 +124,24 @@ def test_weights_and_clusters_are_refused_by_name():
         ("cluster", ModelSpec("Surv(time, status) ~ cluster(id)")),
     ]:
         with pytest.raises(InputError, match=f"{name}.* no private form"):
-            PRIVATE_KM.plan(scope, CurveOptions(model=model))
+            PRIVATE_KM.needs(scope, CurveOptions(model=model))
+
+
+@pytest.mark.slow
+def test_the_tail_of_a_small_arm_is_not_optimistic():
+    """Uncorrected, the last value of these curves lies too high, since noise that adds patients lengthens a curve."""
+    study, errors = {name: DICTIONARY[name] for name in ("time", "status")}, []
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        death, end = 6 * (rng.exponential(size=300) / np.log(2)) ** (1 / 1.3), rng.uniform(1, 12, 300)
+        tables = deal({"time": np.ceil(np.minimum(death, end) * YEAR), "status": death <= end})
+        (curve,) = run(PRIVATE_KM, options("Surv(time, status) ~ 1"), study, tables, rho=0.023, seed=seed).curves
+        errors.append(curve.survival.estimate[-1] - 0.5 ** ((curve.time[-1] / YEAR / 6) ** 1.3))
+        assert curve.faint_from is None or curve.faint_from <= curve.time[-1]
+    assert abs(np.mean(errors)) < 0.015
+
+
+def test_a_result_says_when_only_first_rows_count():
+    eyes = {"id": np.arange(600) // 2, "time": np.arange(600) % 19 + 1, "status": np.ones(600), "arm": [0, 1] * 300}
+    result = run(PRIVATE_KM, options("Surv(time, status) ~ arm"), VISITS, deal(eyes), rho=10, seed=0)
+    assert ([curve.group for curve in result.curves], result.first_row_only) == (["arm=a"], True)

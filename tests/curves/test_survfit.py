@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from coxveil_core.analyses.analysis import Scope
 from coxveil_core.analyses.curves.analysis import KM
 from coxveil_core.analyses.curves.options import CurveOptions
 from coxveil_core.errors import AnalysisError, InputError
+from coxveil_core.kernel.statistic import Scope
 from coxveil_core.study.dictionary import Category, Event, Identifier, Number, Time
 from coxveil_core.study.model import ModelSpec
 from tests.support.dealing import deal, run
@@ -157,7 +157,7 @@ def test_repeated_events_are_pointed_out():
 
 
 def test_sites_are_told_that_risk_sets_are_pooled():
-    assert KM.plan(Scope(dictionary(), ("a",)), CurveOptions(model=ModelSpec("Surv(time, status) ~ 1"))).pooled
+    assert KM.needs(Scope(dictionary(), ("a",)), CurveOptions(model=ModelSpec("Surv(time, status) ~ 1"))).pooled
 
 
 @pytest.mark.parametrize(

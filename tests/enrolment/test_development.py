@@ -12,10 +12,10 @@ from click.testing import CliRunner
 
 from coxveil import example
 from coxveil.cli import main
-from coxveil.enrolment.development import DevelopmentFederation, Plan
-from coxveil.serving.checks import examine, judge_clock
-from coxveil.serving.local_broker import free_ports
-from coxveil.serving.logs import JsonFormatter
+from coxveil.operator.enrolment.development import DevelopmentFederation, Settings
+from coxveil.operator.serving.checks import examine, judge_clock
+from coxveil.operator.serving.local_broker import free_ports
+from coxveil.operator.serving.logs import JsonFormatter
 from coxveil_site.policy import load_policy
 
 PATIENT_TEXT = "Jane Doe"
@@ -33,7 +33,7 @@ def sites(tmp_path):
 @pytest.fixture
 def site(tmp_path, sites):
     federation = DevelopmentFederation(tmp_path / "federation")
-    federation.create(Plan(sites, example.STUDY, broker=f"127.0.0.1:{free_ports(1)[0]}"))
+    federation.create(Settings(sites, example.STUDY, broker=f"127.0.0.1:{free_ports(1)[0]}"))
     return federation.home("abc")
 
 
@@ -75,6 +75,15 @@ def test_options_shape_the_federation(tmp_path, sites):
     assert policy.unprotected is not None
 
 
+def test_each_policy_declares_its_files_layout_and_a_file_left_out_is_named(tmp_path, sites):
+    (sites / "abc.csv").write_text((sites / "abc.csv").read_text().replace(",", ";").replace(".", ","))
+    (sites / "fourth.export").touch()
+    assert "fourth.export is left out" in dev_init(tmp_path / "f", "--sites", sites, "--study", example.STUDY).output
+    federation = DevelopmentFederation(tmp_path / "f")
+    assert load_policy(federation.home("abc").policy_path).layout.decimal == ","
+    assert "layout" not in federation.home("gcb").policy_path.read_text()
+
+
 @pytest.mark.parametrize(("options", "cause"), [("--threshold 4", "threshold"), ("--epsilon inf", "ε")])
 def test_a_failed_init_leaves_nothing_in_the_way(tmp_path, options, cause):
     assert cause in dev_init(tmp_path, *options.split()).output
@@ -107,7 +116,7 @@ def test_doctor_reports_each_fault_with_its_remedy(site, sites):
 )
 def test_doctor_watches_the_certificates_dates(site, monkeypatch, start, end, status):
     dates = tuple(datetime.now(timezone.utc) + timedelta(days=days) for days in (start, end))
-    monkeypatch.setattr("coxveil.enrolment.certificates.validity", lambda _: dates)
+    monkeypatch.setattr("coxveil.party.certificates.validity", lambda _: dates)
     assert findings(site)["certificate"].status == status
 
 

@@ -1,7 +1,11 @@
 """The commands of parties and of the coordinator, with no broker."""
 
+import gzip
 import json
 import os
+import random
+import re
+import shutil
 import stat
 from pathlib import Path
 
@@ -11,11 +15,18 @@ from msgspec import structs
 
 from coxveil import example
 from coxveil.cli import main
-from coxveil.enrolment import approval, certificates
-from coxveil.enrolment.address import parse_address
-from coxveil.enrolment.coordinator import Coordinator
-from coxveil.enrolment.documents import Invitation
-from coxveil.enrolment.home import Home
+from coxveil.operator.enrolment import approval
+from coxveil.operator.enrolment.broker_files import write_broker_files
+from coxveil.operator.enrolment.coordinator import Coordinator
+from coxveil.operator.enrolment.record import Member, Record, login
+from coxveil.party import certificates
+from coxveil.party.address import parse_address
+from coxveil.party.documents import Application, Invitation, Membership
+from coxveil.party.home import Home
+from coxveil.party.studies import find_study
+from coxveil_core import limits
+from coxveil_core.crypto.identity import Identity
+from coxveil_core.crypto.sharing import key_seed
 from coxveil_core.errors import InputError
 from coxveil_core.study.documents import load_yaml
 from coxveil_core.study.loading import dump_study
@@ -94,6 +105,8 @@ def test_every_party_joins_and_no_secret_leaves_its_home():
         ("study amend --remove k1", "threshold"),
         ("study amend --threshold 3", "threshold"),
         ("study amend --selector no", "selector must be"),
+        ("study amend --verifier hub", "verifier must be"),
+        ("study amend --verifier k1 --no-verifier", "not both"),
         ("study amend --add no/card.yaml", "share a name"),
         ("study revoke hub", "exactly one aggregator"),
         ("study renew --broker amqps://mq:1", "not an address"),
@@ -140,6 +153,14 @@ def test_an_older_revision_and_a_rival_one_are_refused():
     assert Home("no").membership().study.fingerprint == fingerprint()
 
 
+def test_a_revision_that_renames_the_study_is_refused():
+    approve("no")
+    first = load_yaml(invitation("no"), Invitation)
+    renamed = structs.replace(first.study, name="other", federation=structs.replace(first.study.roster, revision=2))
+    with pytest.raises(InputError, match="renames the study"):
+        approval.approve(Home("no"), structs.replace(first, study_text=dump_study(renamed)), renamed.fingerprint)
+
+
 def test_a_revision_that_drops_the_id_column_is_refused():
     Path("draft.yaml").write_text(example.STUDY.read_text() + "  patient: {type: id}\n")
     run("study amend --columns draft.yaml")
@@ -172,7 +193,17 @@ def test_a_removed_party_may_return_and_a_revoked_one_may_not():
     approve("ann", fails="does not list ann with this home's keys")
 
 
-def test_the_key_is_replaced_only_with_its_holders_or_on_request():
+def test_a_verifier_is_added_by_amendment_and_stays_until_it_is_removed():
+    approve("no")
+    assert "verifier" not in STUDY.read_text()
+    assert "makes the verifier k2" in run("study amend --verifier k2")
+    assert "k2, who sees every sum" in approve("no")
+    run("study amend --selector k1")
+    assert [json.loads(run("study show --json"))[key] for key in ("verifier", "key_epoch")] == ["k2", 1]
+    assert "makes the verifier nobody" in run("study amend --no-verifier")
+
+
+def test_the_key_is_replaced_with_its_holders_or_on_request():
     def epoch():
         return json.loads(run("study show --json"))["key_epoch"]
 
@@ -184,6 +215,116 @@ def test_the_key_is_replaced_only_with_its_holders_or_on_request():
     assert epoch() == 2
     run("study rotate")
     assert epoch() == 3
+
+
+@pytest.mark.parametrize(
+    ("change", "rotates"),
+    [
+        ("amend --remove 1e5", True),
+        ("revoke 1e5", True),
+        ("revoke 1e5 --add new-site/card.yaml", True),
+        ("amend --remove 1e5 --add new-site/card.yaml", True),
+        ("revoke hub --add new-hub/card.yaml", True),
+        ("amend --add late/card.yaml", False),
+        ("revoke ann", False),
+    ],
+)
+def test_no_site_or_aggregator_leaves_with_the_key_in_use(change, rotates):
+    for line in (
+        "1e5 --role site --home new-site",
+        "hub --role aggregator --home new-hub",
+        "late --role site --home late",
+    ):
+        run(f"party init {line}")
+    approve("k1")
+    before = key_seed(Home("k1").membership().study.roster, "bfv")
+    assert ("replaces the joint key" in run(f"study {change}")) == rotates
+    approve("k1", "--accept-site-change")
+    assert (key_seed(Home("k1").membership().study.roster, "bfv") != before) == rotates
+
+
+def test_a_removal_that_keeps_the_key_is_refused_until_the_key_is_rotated(monkeypatch):
+    approve("no")
+    monkeypatch.setattr("coxveil.operator.enrolment.coordinator.needs_new_key", lambda old, new: False)
+    run("study amend --remove 1e5")
+    approve("no", "--accept-site-change", fails="coxveil study rotate")
+    run("study rotate")
+    approve("no", "--accept-site-change")
+
+
+def export_ledger(site):
+    run(f"ledger init --home {site}")
+    run(f"audit export --out {site}.audit --home {site}")
+    return f"{site}.audit"
+
+
+def test_a_study_is_named_by_any_file_that_a_hospital_has_or_by_its_name():
+    approve("no")
+    export, (approved,) = export_ledger("no"), Path("no").glob("study-*.yaml")
+    Path("dlbcl").mkdir()
+    for choice in (STUDY, invitation("no"), approved, "dlbcl", Home("no").membership().study.roster.id):
+        assert find_study(choice, Home("no")).fingerprint == fingerprint()
+        assert Home("no").membership(choice).study.fingerprint == fingerprint()
+        assert "With no --study" not in run(f"audit verify {export} --home no --study {choice}")
+    assert fingerprint() in run("study show", approved)
+    run(f"audit verify {export} --home no --study other", fails="one of these names or ids: dlbcl")
+    run(f"audit verify {export} --home nowhere --study dlbcl", fails="--home")
+    run(f"audit verify {export} --home no --study typo.yaml", fails="no such file")
+    run(f"audit verify {export} --study", example.STUDY, fails="lists no parties")
+
+
+def test_a_removed_site_can_still_be_audited():
+    for site in ("no", "1e5"):
+        approve(site)
+    export = export_ledger("1e5")
+    shutil.rmtree(STUDY.with_name("revisions"), ignore_errors=True)  # as version 0.1.0 left the folder
+    for change in ("amend --remove 1e5", "rotate"):
+        run(f"study {change}")
+        approve("no", "--accept-site-change")
+    run(f"audit verify {export} --study {STUDY}", fails="no given study lists")
+    run(f"audit verify {export} --study {STUDY.with_name('revisions')}")
+    run(f"audit verify {export} --study dlbcl --home no")
+    assert find_study("dlbcl", Home("no")).roster.revision == 3
+
+
+def test_the_broker_listens_on_the_port_of_its_address_unless_something_forwards_to_it():
+    def listener():
+        return int(re.search(r"listeners.ssl.default = (\d+)", Path("coordinator/broker/rabbitmq.conf").read_text())[1])
+
+    assert listener() == 5671
+    assert "forward mq.example.org:443" in run("study renew")
+    for line, port in (
+        ("renew --broker localhost:42671", 42671),
+        ("rotate", 42671),
+        ("renew --listen-port 5000", 5000),
+        ("renew --broker other:42671", 5000),
+    ):
+        run(f"study {line}")
+        assert listener() == port
+    run("dev init fresh --broker localhost:42671")
+    assert "5671" not in Path("fresh/coordinator/broker/rabbitmq.conf").read_text()
+
+
+def test_the_secrets_of_the_largest_study_fit_kubernetes():
+    key, seeded = certificates.read_key(Home("no").key_path), random.Random(1)
+    names = (seeded.randbytes(32).hex()[:63] for _ in range(limits.SITES - 2))
+    sites = [Application.signed(Identity(name, "site"), certificates.new_request(name, key)) for name in names]
+    coordinator = Coordinator(Path("coordinator"))
+    record = coordinator.record()
+    members = (*record.members, *(Member(site, login(record.study.roster.id, site), "") for site in sites))
+    roster = structs.replace(record.study.roster, parties=tuple(member.application.card for member in members))
+    text = dump_study(structs.replace(record.study, federation=roster))
+    write_broker_files(coordinator.broker_folder, [Record(study_text=text, members=members)], 5671)
+    packed = {path.name: content for path, content in snapshot("coordinator/broker/kubernetes").items()}
+    assert sum(map(len, packed.values())) < 2**20 / 2
+    assert gzip.decompress(packed["definitions.json.gz"]) == Path("coordinator/broker/definitions.json").read_bytes()
+    assert stat.S_IMODE(Path("coordinator/broker/kubernetes/tls.key").stat().st_mode) == 0o600
+    home = Home("no")
+    home.save(
+        Membership.signed(home.identity, structs.replace(load_yaml(invitation("no"), Invitation), study_text=text))
+    )
+    assert len(home.membership().study.roster.sites) == limits.SITES
+    assert sum(map(len, snapshot("no").values())) < 2**20 / 2
 
 
 def test_a_renewal_needs_no_fingerprint_unless_the_broker_moves():
@@ -248,3 +389,15 @@ def test_addresses():
     for text in ("", "mq:", "mq:70000", "mq\nlisteners.tcp = 1", "[mq"):
         with pytest.raises(InputError):
             parse_address(text)
+
+
+def test_a_site_is_warned_of_a_new_key_under_a_known_analysts_name():
+    policy = Home("no").policy_path
+    policy.write_text(policy.read_text().replace("analysts: []", "analysts: [ann]"))
+    approve("no")
+    run("ledger init --home no")
+    run("party init ann --role analyst --home successor")
+    run("study revoke ann --add successor/card.yaml")
+    key = json.loads(run("party show --json --home successor"))["signing_key"]
+    assert key in run("party show --home successor")
+    assert "analyst_keys" in approve("no")

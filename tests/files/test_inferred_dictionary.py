@@ -7,11 +7,12 @@ from click.testing import CliRunner
 
 from coxveil import Federation, example
 from coxveil.cli import main
+from coxveil.operator.enrolment.development import DevelopmentFederation, Settings
 from coxveil_core.errors import DataError
 from coxveil_core.study.dictionary import Category, Event, Identifier, Number, Time
 from coxveil_core.study.loading import load_study
 from coxveil_core.study.model import ModelSpec, parse_model
-from coxveil_site.files import infer_dictionary, read_table, site_files, table_from_frame
+from coxveil_site.sources import examine, infer_dictionary, read_table, site_files, table_from_frame
 
 
 def infer(formula="Surv(a, b) ~ 1", **columns):
@@ -67,6 +68,16 @@ def test_several_codes_may_be_the_event(event, values):
     formula = f"Surv(a, {event}) ~ 1"
     columns = infer(formula, b=values)
     assert [columns["b"].codes[cause] for cause in parse_model(ModelSpec(formula), columns).outcomes] == [1, 2]
+
+
+def test_a_status_made_a_factor_has_censoring_first():
+    found = infer("Surv(a, factor(b)) ~ 1", b=["relapse", "alive", "dead"])["b"]
+    assert found == Event("alive", causes={"dead": "dead", "relapse": "relapse"})
+
+
+def test_the_columns_of_a_sum_of_times_keep_their_own_scales():
+    columns = infer("Surv(age, age + (a + lag) / 365.25, b) ~ 1", age=[50.5, 61, 70], lag=[-5, 0, 3])
+    assert (columns["age"], columns["a"], type(columns["lag"])) == (Time(70.0, 0.1), Time(2.0), Number)
 
 
 def test_a_number_stays_one_outside_the_term_that_makes_it_a_factor():
@@ -149,7 +160,7 @@ def test_files_in_different_styles_share_one_dictionary(tmp_path):
     for formula, names in ((None, "Time Status Dose Arm"), ("Surv(time, status) ~ dose", "Arm dose time status")):
         columns = infer_dictionary(site_files(tmp_path), formula)
         assert (set(columns), columns["Arm"].levels) == (set(names.split()), ("high", "low"))
-    assert read_table(tmp_path / "a.csv", columns).columns["dose"][0] == 1.234
+    assert examine(tmp_path / "a.csv", columns).table.columns["dose"][0] == 1.234
     with pytest.raises(DataError, match=r"b\.csv has no column 'Only here'"):
         infer_dictionary(site_files(tmp_path), "Surv(time, status) ~ `Only here`")
 
@@ -159,6 +170,13 @@ def test_check_describes_a_valid_file():
     assert (result.exit_code, result.stderr) == (0, "")
     assert "71 rows" in result.stdout
     assert "4  Low: 20, Medium: 35, High: 12" in result.stdout
+
+
+def test_check_takes_an_invitation_or_a_study_s_name(tmp_path):
+    federation = DevelopmentFederation(tmp_path)
+    study, home = federation.create(Settings()), federation.home("abc")
+    for choice in (federation.coordinator.invitations(study) / "abc.yaml", study.name):
+        assert "71 rows" in run("check", home.policy_path, "--study", choice, "--home", home.path).stdout
 
 
 def test_check_names_a_fault_and_warns_of_doubts(tmp_path):

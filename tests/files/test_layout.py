@@ -5,7 +5,7 @@ import pytest
 
 from coxveil_core.errors import DataError, InputError
 from coxveil_core.study.dictionary import Category, Event, Number, Time
-from coxveil_site.files import read_table
+from tests.support.neighbours import checked_and_served
 
 NA = np.nan
 FOLLOW_UP = {"time": Time(4000.0), "status": Event(censored=0, event=1)}
@@ -18,7 +18,7 @@ def read(tmp_path):
     def read(text, dictionary, layout):
         (tmp_path / "north.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
         (tmp_path / "north.layout.yaml").write_text(layout, encoding="utf-8")
-        return list(read_table(tmp_path / "north.csv", dictionary).columns.values())
+        return list(checked_and_served(tmp_path / "north.csv", dictionary).columns.values())
 
     return read
 

@@ -15,7 +15,8 @@ from openpyxl import Workbook
 
 from coxveil_core.errors import DataError, InputError
 from coxveil_core.study.dictionary import Category, Event, Identifier, Number, Time
-from coxveil_site.files import Layout, read_table, site_files, table_from_frame
+from coxveil_site.sources import Layout, read_table, site_files, table_from_frame
+from tests.support.neighbours import checked_and_served
 
 NA = np.nan
 DICTIONARY = {
@@ -33,7 +34,7 @@ HEADER, *ROWS = PLAIN.splitlines()
 def read(tmp_path):
     def read(content, dictionary=DICTIONARY, **layout):
         (tmp_path / "north.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(tmp_path / "north.csv", dictionary, Layout(**layout))
+        return checked_and_served(tmp_path / "north.csv", dictionary, Layout(**layout))
 
     return read
 
@@ -67,10 +68,19 @@ EXPORTS = {
     "missing spelled out": PLAIN.replace("0,,", "0,#N/A,").replace("4,\n", "4,Unknown\n"),
     "other numerals": PLAIN.replace("0.5", "5E-1").replace("-2", "−2").replace("1200", "1 200").replace("30", "３０"),
     "thousands": PLAIN.replace("1200", '"1,200"'),
+    "R's write.table": '"time" "status" "weight_loss" "größe" "note"\n"1" 0.5 1 -2.25 "groß" "a 5\\" nail"\n'
+    '"2" 1200 0 NA "klein" "b c"\n"7" 30 1 4 NA ""\n',
+    "row names between tabs": "\n".join([HEADER, *(f"r{n},{row}" for n, row in enumerate(ROWS))]).replace(",", "\t"),
+    "row names between commas": "\n".join([HEADER, *(f"{n},{row}" for n, row in enumerate(ROWS))]),
+    "aligned": "A table of three\n time status weight_loss größe\n  0.5 1 -2.25  groß \n 1200 0    NA klein\n30 1 4 NA",
+    "a long note": PLAIN.replace("\n", ",note\n").replace("groß,note", 'groß,"' + "one, two\n" * 20_000 + '"'),
+    "a long note on one line": "\n \n".join(PLAIN.splitlines()).replace("\n \n", ',"' + "x " * 90_000 + '"\n \n')
+    + ",x",
     "true and false": PLAIN.replace(",1,", ",TRUE,").replace(",0,", ",false,"),
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("export", EXPORTS)
 def test_exports_read_the_same(read, export):
     assert_cohort(read(EXPORTS[export]))
@@ -123,9 +133,21 @@ def test_a_stray_quote_in_an_unread_column_does_not_swallow_rows(read):
         read('time,note\n1,"5 inch\n2,fine\n3,"fine"\n', {"time": Time(9.0)})
 
 
+def test_a_decimal_comma_in_every_row_is_not_taken_for_row_names(read):
+    with pytest.raises(DataError, match=r"row 2: it has 3 fields.*`row_names: true`"):
+        read("a,b\n30,1,5\n12,2,25", TWO)
+
+
 def test_a_row_of_totals_is_not_a_patient(read):
     with pytest.raises(DataError, match="row 4: 'Total' marks a summary"):
         read("name,time\nA,1\nB,2\nTotal,3", {"time": Time(9.0)})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "windows-1252"])
+@pytest.mark.parametrize("level", ["€", "Ñ", "²"])
+def test_one_accent_far_down_a_table_settles_its_encoding(read, level, encoding):
+    table = read(("g|x\n" + "a|1\n" * 60_000 + f"{level}|1\n").encode(encoding), {"g": Category(("a", level))})
+    assert table.columns["g"][-1] == 1
 
 
 def test_times_off_the_grid_are_kept(read):
@@ -226,14 +248,16 @@ CELLS = [["Export"], [], HEADER.split(","), [0.5, 1, "-2,25", "groß"], [], [120
 
 
 def test_the_table_is_found_in_a_workbook(tmp_path):
-    assert_cohort(read_table(workbook(tmp_path / "north.xlsx", notes=[["time", "in days"]], data=CELLS), DICTIONARY))
+    assert_cohort(
+        checked_and_served(workbook(tmp_path / "north.xlsx", notes=[["time", "in days"]], data=CELLS), DICTIONARY)
+    )
 
 
 def test_two_sheets_that_fit_need_a_choice(tmp_path):
     path = workbook(tmp_path / "north.xlsx", old=CELLS[:4], new=CELLS)
     with pytest.raises(DataError, match="'old', 'new' all fit"):
         read_table(path, DICTIONARY)
-    assert_cohort(read_table(path, DICTIONARY, Layout(sheet="new")))
+    assert_cohort(checked_and_served(path, DICTIONARY, Layout(sheet="new")))
 
 
 def test_a_formula_is_read_by_its_stored_result_and_refused_without_one(tmp_path):
@@ -246,6 +270,7 @@ def test_a_formula_is_read_by_its_stored_result_and_refused_without_one(tmp_path
     assert read_table(tmp_path / "saved.xlsx", TWO).columns["b"].tolist() == [2]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=80)
 @given(st.lists(st.tuples(st.integers(0, len(PLAIN)), st.sampled_from([*b'",;\n\r\0.-e ', 0x81, 0xC3, 0xFF]))))
 def test_a_damaged_file_is_read_or_refused(tmp_path_factory, damage):
@@ -255,7 +280,7 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, damage):
     path = tmp_path_factory.getbasetemp() / "damaged.csv"
     path.write_bytes(data)
     try:
-        table = read_table(path, DICTIONARY)
+        table = checked_and_served(path, DICTIONARY)
     except DataError as error:
         assert "damaged.csv" in str(error)
     else:
@@ -264,7 +289,7 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, damage):
 
 def test_reading_text_does_not_import_pandas():
     script = (
-        "import sys; from coxveil import example; from coxveil_site.files import *;"
+        "import sys; from coxveil import example; from coxveil_site.sources import *;"
         "[read_table(path, infer_dictionary([path])) for path in site_files(example.SITES).values()];"
         "sys.exit('pandas' in sys.modules)"
     )

@@ -38,3 +38,11 @@ def test_a_saved_fit_keeps_its_meaning():
     assert (fit.n, fit.events, fit.options.ties, fit.values.robust) == (219, 124, "efron", True)
     assert fit.survival["survival"].tolist() == stored["predictions"][0]["survival"]
     assert coxveil.load(FOLDER / "private-cox.json").privacy.epsilon == pytest.approx(4)
+
+
+def test_a_saved_lasso_keeps_its_path_and_its_choice():
+    fit = coxveil.load(FOLDER / "cox-lasso.json")
+    stored = json.loads((FOLDER / "cox-lasso.json").read_text("utf-8"))["result"]["lasso"]
+    assert fit.path["deviance"].tolist() == stored["path"]["deviance"]
+    assert fit.path["deviance"].idxmin() == fit.lasso.penalty == stored["penalty"]
+    assert "3-fold cross-validation" in str(fit)

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 from coxveil import example
+from coxveil.analyst.receipts import outcome_of
+from coxveil.analyst.views.loading import result_of
 from coxveil.cli import main
-from coxveil.results.loading import result_of
 from coxveil_core.analyses.cox.options import CoxOptions
 from coxveil_core.study.loading import load_study
 from tests.support.stored import serving
@@ -41,3 +43,20 @@ def test_homes_ledgers_keys_and_results_carry_on(tmp_path):
         later = analyst.run("cox", CoxOptions(example.FORMULA))
     assert later.result["coefficients"][0]["estimate"] == pytest.approx(-0.2638716, abs=1e-7)
     assert [receipt.queries for receipt in later.receipts] == [FACTS["rounds"] + later.rounds] * 3
+
+
+def test_a_stored_result_opens_after_the_study_gains_a_verifier(tmp_path):
+    shutil.copytree(STORED / "homes", tmp_path / "homes")
+    with serving(tmp_path / "homes") as (analyst, services):
+        roster = analyst.study.roster
+        news = services[roster.aggregator]._store.news(FACTS["job"])
+    amended = replace(analyst.study, federation=replace(roster, revision=3, verifier="keyholder-2"))
+    assert outcome_of(news, FACTS["job"], analyst.identity.card, amended, embedded=False).verifier == ""
+
+
+def test_exports_with_questions_and_decisions_still_verify():
+    folder = STORED.with_name("exports-2")
+    done = CliRunner().invoke(main, ["audit", "verify", f"{folder}/exports.jsonl", "--study", f"{folder}/study.yaml"])
+    assert done.exit_code == 0
+    for words in ("ann asked for", "Ida approved", "Not in the protocol.", "epsilon: 8 → 2", "data was reloaded"):
+        assert words in done.stdout

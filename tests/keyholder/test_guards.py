@@ -136,7 +136,7 @@ def test_refuses_a_job_that_no_analyst_signed_even_from_all_sites(stage):
     job = stage.open_job()
     sent = stage.contributions(job, 1, exact_query())
     bad = [forged(stage, site, one.message, job=stage.sign("hub", job.message)) for site, one in sent.items()]
-    assert kinds(offer(stage, bad)) == ["role"] * 3
+    assert (offer(stage, bad), stage.parties["h2"].refusals) == ([], {"role": 3})
 
 
 def test_answers_a_round_once_and_resends_the_same_bytes(tmp_path):

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from scipy import stats
 
 from coxveil_core.crypto import sharing
-from coxveil_core.crypto.masks import Masks
+from coxveil_core.crypto.masks import Masks, below
 from coxveil_core.crypto.residues import PRIMES
 from coxveil_core.crypto.scheme import Shape
 from coxveil_core.errors import RefusalError
-from coxveil_core.privacy.mechanisms import Selection
+from coxveil_core.kernel.mechanisms import Selection
 from coxveil_core.wire import messages as m
 from coxveil_core.wire.partials import Fusion
 from tests.support.probe import Options, exact_query, private_query
@@ -117,8 +117,8 @@ def test_a_selection_shows_the_aggregator_and_the_broker_only_the_winner():
         traffic.append(stage.read(stage.inboxes[waiting[0]][0]).message)
         stage.parties[waiting[0]].handle(stage.inboxes[waiting[0]].pop(0))
     assert {type(stage.read(data).message) for data in stage.inboxes["hub"]} == {m.Contributed, m.Winner}
-    # Beyond the request, the broker carries only masked ciphertexts, and partials that the aggregator cannot unseal.
-    assert {type(message) for message in traffic} == {m.Request, m.Contribution, m.Partial}
+    # Beyond public terms, the broker carries only masked ciphertexts, and partials that the aggregator cannot unseal.
+    assert {type(message) for message in traffic} == {m.Request, m.Contribution, m.Partial, m.Claim, m.Grant}
     for partial in (message for message in traffic if isinstance(message, m.Partial)):
         for holder in stage.roster.holders:
             with pytest.raises(RefusalError, match="not meant for hub"):
@@ -163,6 +163,51 @@ def test_the_selector_draws_once(tmp_path):
     assert stage.inboxes["hub"] == [first] * 5
 
 
+def partials_for_the_selector(stage):
+    job = select(stage)
+    stage.pump([*ROWS, "h2", "h3"])
+    for _ in ROWS:
+        stage.parties["h1"].handle(stage.inboxes["h1"].pop(0))
+    return job, stage.inboxes.pop("h1")
+
+
+@pytest.mark.parametrize("forgetful_sites", ["", "bc"])
+def test_a_selector_that_lost_its_store_publishes_no_second_draw(forgetful_sites):
+    stage, winners = Stage(), []
+    _, partials = partials_for_the_selector(stage)
+    for _ in range(12):
+        stage.restart("h1")  # its store is in memory
+        for site in forgetful_sites:
+            stage.ledgers[site].db.run("DELETE FROM draws")
+        stage.inboxes["h1"] += partials
+        stage.pump()
+        replies = stage.drain()
+        winners += [one for one in replies.values() if isinstance(one.message, m.Winner)]
+    assert len(winners) == 1
+    assert "has lost its draw" in replies["a"].message.cause
+
+
+def test_a_selection_finishes_after_everyone_restarts_between_the_draw_and_its_grants(tmp_path):
+    stage = Stage(tmp_path)
+    job, stage.inboxes["h1"] = partials_for_the_selector(stage)
+    stage.pump(["h1", "a"])
+    assert not stage.drain(kind=m.Winner)
+    stage.inboxes.clear()
+    for name in ("h1", *ROWS):
+        stage.restart(name)
+    stage.tick()
+    stage.send("*keyholders", stage.sign("hub", m.Remind(job.message.id, 1)))
+    stage.pump()
+    assert {type(stage.read(data).message) for data in stage.inboxes["hub"]} == {m.Winner}
+
+
+def test_only_the_selector_can_claim_a_draw():
+    stage = Stage()
+    _, partials = partials_for_the_selector(stage)
+    with pytest.raises(RefusalError, match="not the selector"):
+        stage.parties["a"].handle(stage.sign("h2", m.Claim(stage.read(partials[0]).message.terms, "0" * 32)))
+
+
 def test_a_site_that_copies_another_s_masking_key_cancels_no_mask():
     cast = Cast()
     copied = replace(cast.roster.cards["c"], masking_key=cast.roster.cards["a"].masking_key)
@@ -172,7 +217,14 @@ def test_a_site_that_copies_another_s_masking_key_cancels_no_mask():
 
 
 @pytest.mark.parametrize("slots", [5, 20_000])
-def test_masks_cancel_however_many_pairs_are_expanded_at_once(slots):
+def test_short_and_long_masks_cancel(slots):
     cast = Cast()
     masks = [Masks(cast.identities[site], cast.roster).for_request(b"request", 2, slots) for site in ROWS]
     assert masks[0].any() and not sum(masks).any()
+
+
+def test_a_mask_is_uniform_below_its_modulus_even_where_many_draws_are_rejected():
+    modulus = 3 * 2**27
+    drawn = below(bytes(32), np.full(20_000, modulus, np.int32))
+    assert 0 <= drawn.min() <= drawn.max() < modulus
+    assert is_uniform(drawn - modulus / 2, modulus)

@@ -4,12 +4,13 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_wheel_runs_the_demo_with_nothing_from_the_checkout(tmp_path):
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT], check=True)
-    [wheel] = tmp_path.glob("*.whl")
+@pytest.mark.slow
+def test_the_wheel_runs_the_demo_with_nothing_from_the_checkout(wheel, tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "unpacked")
         shipped = set(archive.namelist())

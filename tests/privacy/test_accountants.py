@@ -3,8 +3,9 @@ import math
 import pytest
 
 from coxveil_core.errors import InputError
-from coxveil_core.privacy import accountants, zcdp
-from coxveil_core.privacy.accountants import compare
+from coxveil_core.kernel import zcdp
+from coxveil_core.numerics import accountants
+from coxveil_core.numerics.accountants import compare
 
 GAUSSIAN_CASES = [(1.0, 91, 1e-5), (10.0, 1, 1e-5), (40.0, 200, 1e-8), (0.7, 3, 1e-3)]
 

@@ -10,16 +10,17 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
-from coxveil_core.analyses.analysis import Scope
-from coxveil_core.analyses.query import FLAGS
-from coxveil_core.analyses.rehearsal import SeededNoise
-from coxveil_core.analyses.sums import Sums
 from coxveil_core.crypto import residues
-from coxveil_core.privacy import zcdp
-from coxveil_core.privacy.mechanisms import GRID_STEPS, Gaussian, Laplace, Selection, cost
-from coxveil_core.privacy.noise import SecureNoise
-from coxveil_core.privacy.release import Placement, bounded_sum, choose_from_sums, release
+from coxveil_core.engine.rehearsal import SeededNoise
+from coxveil_core.engine.sums import Sums
+from coxveil_core.kernel import zcdp
+from coxveil_core.kernel.mechanisms import GRID_STEPS, Gaussian, Laplace, Selection, cost
+from coxveil_core.kernel.noise import SecureNoise
+from coxveil_core.kernel.query import FLAGS
+from coxveil_core.kernel.release import Placement, bounded_sum, choose_from_sums, release
+from coxveil_core.kernel.statistic import Scope
 from tests.support import probe
+from tests.support.stage import policy
 
 ANY_FLOAT = st.floats() | st.sampled_from([1e300, -1e300, 1e154, 1e-300, 5e-324, 1.0])
 COHORTS = arrays(np.float64, st.tuples(st.integers(1, 6), st.integers(1, 40)), elements=ANY_FLOAT)
@@ -52,6 +53,7 @@ def test_a_patient_moves_a_laplace_sum_by_at_most_the_bound(cohort, bound):
     assert sum(map(abs, influence(cohort, Laplace(bound, 1.0, 1)))) <= bound
 
 
+@pytest.mark.slow
 @fuzz
 @given(COHORTS, BOUNDS)
 def test_a_patient_moves_each_score_by_at_most_the_bound(cohort, bound):
@@ -65,6 +67,7 @@ def test_a_charge_is_never_rounded_down(sigma, honest_sites):
     assert exact < Fraction(cost(Gaussian(1.0, sigma), honest_sites)) < exact * (1 + Fraction(1, 10**14))
 
 
+@pytest.mark.slow
 @fuzz
 @given(st.floats(1e-3, 1e4), st.floats(1e-12, 0.1))
 def test_the_stated_epsilon_is_never_below_the_true_one_nor_above_the_one_asked_for(epsilon, delta):
@@ -90,20 +93,21 @@ class Batched:
         return np.array([self.left.pop() for _ in range(count)])
 
 
-def audited_epsilon(noise, noise_factor, trials=10_000):
-    """A 99.9% lower bound on ε from one release of a whole ε = 1 job, with one of three sites revealing its noise.
+def audited_epsilon(noise, noise_factor, trials=10_000, priced_at=2, secret=2):
+    """A 99.9% lower bound on ε from one release of a whole ε = 1 job, where `secret` sites keep their noise secret.
 
-    The attack says that the planted patient is present if the sum exceeds the clip.
+    The noise is sized for `priced_at` honest sites. The attack says that the planted patient is present if the
+    sum exceeds the clip.
     """
     queries = []
     sums = Sums(Scope({}, ("a", "b", "c")), lambda query: queries.append(query) or np.zeros(1 + FLAGS), None)
-    sums.rho, sums.honest_sites = zcdp.rho_of(1.0, 1e-5), 2
+    sums.rho, sums.honest_sites = zcdp.rho_of(1.0, 1e-5), priced_at
     sums.gaussian(probe.EACH, probe.Scale(), 1, clip=1.0, rho=sums.rho)
     mechanism = Gaussian(1.0, queries[0].mechanism.sigma * noise_factor)
 
     def alarms(cohort):
         site = lambda blocks: release(blocks, mechanism, Placement(1), noise)[0]  # noqa: E731
-        return int(sum(site(cohort) + site([]) > GRID_STEPS for _ in range(trials)))
+        return int(sum(sum(map(site, [cohort] + [[]] * (secret - 1))) > GRID_STEPS for _ in range(trials)))
 
     hits, false_alarms = (
         stats.binomtest(alarms(cohort), trials).proportion_ci(0.999) for cohort in ([np.array([[1e100]])], [])
@@ -112,10 +116,21 @@ def audited_epsilon(noise, noise_factor, trials=10_000):
 
 
 @pytest.mark.parametrize("noise", [lambda: SeededNoise(1), Batched], ids=["seeded", "opendp"])
+@pytest.mark.slow
 def test_an_attack_stays_below_the_claim_and_beats_it_with_a_tenth_of_the_noise(noise):
     honest, weakened = audited_epsilon(noise(), 1.0), audited_epsilon(noise(), 0.1)
     print(f"lower bound on ε: {honest:.2f}, and {weakened:.2f} with a tenth of the noise")
     assert 0 < honest < 1 < weakened
+
+
+@pytest.mark.slow
+def test_the_attack_stays_below_the_claim_on_a_roster_unless_that_is_priced_as_the_whole_study():
+    """One site of the study reveals its noise, and the analyst puts it on the roster."""
+    four_of_five = audited_epsilon(Batched(), 1.0, priced_at=policy().honest(4, absent=1), secret=3)
+    two_of_sixty = audited_epsilon(SeededNoise(1), 1.0, priced_at=policy().honest(2, absent=58), secret=1)
+    mispriced = audited_epsilon(SeededNoise(1), 1.0, priced_at=policy().honest(60), secret=1)
+    print(f"lower bounds on ε: {four_of_five:.2f} and {two_of_sixty:.2f}, and {mispriced:.2f} if mispriced")
+    assert max(four_of_five, two_of_sixty) < 1 < mispriced
 
 
 @pytest.mark.parametrize("order", "CF")

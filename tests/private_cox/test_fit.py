@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from coxveil.simulate import Scenario, simulate
+from coxveil.analyst.simulate import Scenario, simulate
 from coxveil_core.analyses.cox.analysis import COX
 from coxveil_core.analyses.cox.options import CoxOptions
-from coxveil_core.analyses.private_cox.analysis import PRIVATE_COX
-from coxveil_core.analyses.rehearsal import Rehearsal
+from coxveil_core.analyses.cox.private.analysis import PRIVATE_COX
+from coxveil_core.engine.rehearsal import Rehearsal
+from coxveil_core.engine.sums import Sums
 from coxveil_core.errors import InputError
-from coxveil_core.privacy.zcdp import rho_of
+from coxveil_core.kernel.zcdp import rho_of
 from coxveil_core.study.dictionary import Category, Event, Identifier, Number, Time
 from coxveil_core.study.table import Table
 
@@ -89,6 +90,13 @@ def test_a_filter_a_cause_and_pooling_change_the_fit_as_they_do_the_exact_one():
     )
 
 
+def test_a_landmark_leaves_out_the_events_before_it():
+    tables, formula = cohort(3000), "Surv(time - 1, status) ~ age + marker"
+    exact = Rehearsal(COX, CoxOptions(formula, where="time > 1"), COLUMNS, tables).run()[0].coefficients
+    for ours, theirs in zip(fit(tables, 100, formula).coefficients, exact, strict=True):
+        assert ours.estimate == pytest.approx(theirs.estimate, abs=0.5 * theirs.se)
+
+
 def test_strong_effects_and_a_rising_hazard_leave_no_bias():
     assert_near_exact(cohort(3000, effects={"age": 0.12, "marker": -0.7}, shape=2.5, event_share=0.8), 50)
 
@@ -98,9 +106,10 @@ def test_loose_hints_and_a_far_horizon_cost_little():
     assert_near_exact(cohort(3000), 30, FORMULA, loose)
 
 
+@pytest.mark.slow
 def test_a_thousand_events_at_epsilon_one_are_within_about_a_standard_error():
     tables = cohort(2000)
-    runs = np.array([gaps(tables, 1, seed=seed)[0] for seed in range(9)])
+    runs = np.array([gaps(tables, 1, seed=seed)[0] for seed in range(25)])
     assert np.median(np.sqrt(np.mean(runs**2, axis=1))) < 1.1
 
 
@@ -133,6 +142,7 @@ def test_recurrent_events_are_followed():
     assert fit(tables, 300, FORMULA, columns).events == pytest.approx(1500, abs=30)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epsilon", [0.01, 1, 1000])
 @pytest.mark.parametrize("case", ["ordinary", "empty", "no events", "tiny sites", "constant", "one time", "absurd"])
 def test_every_cohort_gives_finite_numbers(case, epsilon):
@@ -151,10 +161,26 @@ def test_every_cohort_gives_finite_numbers(case, epsilon):
         assert "swamps the signal for every term" in result.warnings[0]
 
 
+@pytest.mark.slow
 def test_a_hundred_sites_still_give_the_fit_and_say_when_baselines_are_shared():
     tables = cohort(3000, sites=100)
     assert np.abs(gaps(tables, 2)[0]).max() < 2
     assert "drawn together" in fit(tables, 2).warnings[0]
+
+
+def test_small_sites_share_a_baseline_and_a_large_one_keeps_its_own(monkeypatch):
+    """The large site's patients are older but do as well, so pooling all sites would blur the effect of age."""
+    formula, whole = "Surv(time, status) ~ age", cohort(3200, sites=2, site_sd=0.0)
+    large = changed(whole, age=lambda rows: rows["age"] + 15)["site-1"]
+    small = changed(whole, age=lambda rows: rows["age"] - 15)["site-2"]
+    tables = {f"small-{site}": small.take(slice(site, 400, 20)) for site in range(20)} | {"large": large}
+    slots, send = [], Sums.send
+    monkeypatch.setattr(
+        Sums, "send", lambda sums, query: slots.append((query.statistic, query.own)) or send(sums, query)
+    )
+    [age] = fit(tables, 0.3, formula).coefficients
+    assert [each for each in slots if each[1]] == [("spread", 1)]
+    assert age.estimate == pytest.approx(EFFECTS["age"], abs=0.008)
 
 
 def test_a_large_cohort_stops_early():
@@ -166,14 +192,11 @@ def test_a_large_cohort_stops_early():
 @pytest.mark.parametrize(
     ("options", "name"),
     [
-        ({"weights": "marker"}, "case weights"),
+        ({"weights": "marker"}, "weights"),
         ({"robust": True}, "robust"),
         ({"formula": f"{FORMULA} + cluster(marker)"}, "cluster"),
         ({"ridge": 1.0}, "ridge"),
         ({"concordance": True}, "concordance"),
-        ({"zph": "log"}, "zph"),
-        ({"nested": ("~ age",)}, "nested"),
-        ({"profiles": ({"age": 50},)}, "predicted survival"),
         ({"formula": "Surv(time, status) ~ 1"}, "at least one term"),
         ({"formula": "Surv(time, status) ~ age + dose"}, "has none for dose"),
     ],

@@ -7,11 +7,11 @@ import pytest
 from click.testing import CliRunner
 
 from coxveil import Federation, Scenario, example, rehearse_synthetic
+from coxveil.analyst.simulate import simulate
 from coxveil.cli import main
-from coxveil.simulate import simulate
 from coxveil_core.analyses.cox.analysis import COX
 from coxveil_core.analyses.cox.options import CoxOptions
-from coxveil_core.analyses.rehearsal import Rehearsal
+from coxveil_core.engine.rehearsal import Rehearsal
 from coxveil_core.study.loading import load_study
 
 STUDY = [example.FORMULA, "--study", str(example.STUDY)]
@@ -33,6 +33,7 @@ def test_each_fit_has_the_keys_and_the_guarantee_of_a_real_one():
     assert fits[0]["privacy"]["epsilon"] <= 4
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_the_run_and_the_error_falls_with_epsilon():
     with Federation.local(example.SITES, example.STUDY) as federation:
         first, again = (federation.rehearse(example.FORMULA, [50, 1], repeat=4, seed=3) for _ in range(2))

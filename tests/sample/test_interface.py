@@ -6,8 +6,8 @@ from click.testing import CliRunner
 
 import coxveil
 from coxveil import example
+from coxveil.analyst.embedded import EmbeddedFederation
 from coxveil.cli import main
-from coxveil.embedded import EmbeddedFederation
 
 FORMULA = "Surv(time, status) ~ BMP6 + LN_sig"
 LOCAL = ["--local", example.SITES, "--study", example.STUDY]
@@ -69,6 +69,7 @@ def test_a_saved_posterior_prints_and_plots(encrypted):
     assert len(others) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.broker
 def test_a_private_posterior_through_a_broker(deployed):
     result = run("--home", deployed.analyst_home, "--epsilon", 4, "--steps", 10, "--prior", "BMP6=0.5,0.01", "--json")

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from coxveil import example
-from coxveil_core.analyses.rehearsal import Rehearsal
 from coxveil_core.analyses.sample import options as settings
 from coxveil_core.analyses.sample.analysis import SAMPLE
 from coxveil_core.analyses.sample.options import SampleOptions
+from coxveil_core.engine.rehearsal import Rehearsal
 from coxveil_core.errors import AnalysisError, InputError
 from coxveil_core.study.table import Table
 from tests.support.posteriors import efron_loglik, lymphoma, lymphoma_posterior, moment_errors, sample_lymphoma
@@ -36,6 +36,7 @@ def by_quadrature(tables, prior_mean, prior_sd):
 
 
 @pytest.mark.parametrize("sigma", [1.0, 2.0])
+@pytest.mark.slow
 def test_noise_leaves_the_posterior_unchanged(sigma):
     result = sample_lymphoma(sigma)
     moved, widened = moment_errors(result.coefficients, *lymphoma_posterior(1500))
@@ -44,6 +45,7 @@ def test_noise_leaves_the_posterior_unchanged(sigma):
     assert (result.n, result.events, result.warnings) == (235, 133, [])
 
 
+@pytest.mark.slow
 def test_without_the_penalty_the_posterior_is_too_wide():
     _, widened = moment_errors(sample_lymphoma(2.0, penalised=False).coefficients, *lymphoma_posterior(1500))
     assert widened > 0.1

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 from msgspec import structs
 
-from coxveil_core.analyses.analysis import Scope
-from coxveil_core.analyses.private_cox.piecewise import follow
-from coxveil_core.analyses.rehearsal import Rehearsal
+from coxveil_core.analyses.cox.private.following import follow
 from coxveil_core.analyses.sample import private
 from coxveil_core.analyses.sample.analysis import PRIVATE_SAMPLE
 from coxveil_core.analyses.sample.differences import DIFFERENCES, Moves
 from coxveil_core.analyses.sample.options import PrivateSampleOptions
+from coxveil_core.engine.rehearsal import Rehearsal
 from coxveil_core.errors import InputError
-from coxveil_core.privacy.zcdp import rho_of
+from coxveil_core.kernel.statistic import Scope
+from coxveil_core.kernel.zcdp import rho_of
 from coxveil_core.study.dictionary import Identifier, Number, Time
 from coxveil_core.study.table import Table
 from tests.support.posteriors import COLUMNS, FORMULA, exponential_cohort, exponential_posterior, moment_errors
@@ -57,6 +57,7 @@ def repeated(ratios, current, proposed):
     return ratios(current, proposed)
 
 
+@pytest.mark.slow
 def test_a_ratio_is_the_models_own_with_noise_of_the_stated_variance(step):
     ratios, current, proposed, tables, prepare = step
     start, frame = ratios.start, ratios.start.anchor.frame
@@ -112,6 +113,7 @@ def test_the_flag_marks_patients_who_were_cut_down(step):
     assert shares == [1, 0]
 
 
+@pytest.mark.slow
 def test_with_a_large_budget_it_finds_the_noise_free_posterior():
     tables = exponential_cohort(600, 3, seed=2)
     result, _ = sample(tables, 1e4, baseline="constant", steps=150)
@@ -126,6 +128,7 @@ def test_a_strong_prior_is_obeyed():
     assert (row.estimate, row.se) == pytest.approx((0.2, 0.001), abs=5e-4)
 
 
+@pytest.mark.slow
 def test_a_small_budget_is_spent_whole_and_its_error_is_owned_up_to():
     ratios = []
     for seed in range(6):
@@ -154,4 +157,4 @@ def test_a_cohort_with_no_rows_still_gets_an_answer(baseline, epsilon):
 def test_the_plan_refuses_what_no_site_could_do(columns, sites, options, cause):
     scope = Scope(columns, tuple(f"site-{number}" for number in range(sites)))
     with pytest.raises(InputError, match=cause):
-        PRIVATE_SAMPLE.plan(scope, PrivateSampleOptions(formula=FORMULA, **options))
+        PRIVATE_SAMPLE.needs(scope, PrivateSampleOptions(formula=FORMULA, **options))

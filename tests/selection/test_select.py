@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from coxveil import exponential_mechanism, pac_sample_size
-from coxveil_core.analyses.analysis import Scope
-from coxveil_core.analyses.rehearsal import Rehearsal, SeededNoise
 from coxveil_core.analyses.select.analysis import SELECT
 from coxveil_core.analyses.select.options import CutPoint, Quantile, Rule, SelectOptions
+from coxveil_core.engine.rehearsal import Rehearsal, SeededNoise
 from coxveil_core.errors import InputError
+from coxveil_core.kernel.statistic import Scope
 from coxveil_core.study.dictionary import Category, Event, Number, Time
 from tests.support.dealing import deal, run
 
@@ -120,7 +120,7 @@ def test_the_pac_sample_size_is_the_least_that_meets_the_bound():
 )
 def test_bad_questions_are_refused(question, message):
     with pytest.raises(InputError, match=message):
-        SELECT.plan(Scope(STUDY, ("a",)), SelectOptions(question))
+        SELECT.needs(Scope(STUDY, ("a",)), SelectOptions(question))
 
 
 @pytest.mark.parametrize(
@@ -141,3 +141,12 @@ def test_the_auction_example_earns_nearly_the_best_revenue(capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "auction.py"), run_name="__main__")
     private, best = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
     assert 0 <= best - private <= 2 * math.log(100 / 1e-10) < best / 5
+
+
+@pytest.mark.parametrize(
+    ("wrong", "named"),
+    [({"epsilon": "1"}, "ε"), ({"epsilon": True}, "ε"), ({"level": None}, "level"), ({"tolerance": "a"}, "tolerance")],
+)
+def test_an_argument_that_is_no_number_is_named(wrong, named):
+    with pytest.raises(InputError, match=named):
+        pac_sample_size(10, **{"epsilon": 1} | wrong)

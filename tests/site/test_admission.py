@@ -1,5 +1,6 @@
 """What a site refuses, whatever the aggregator asks."""
 
+import dataclasses
 import datetime
 import time
 
@@ -7,18 +8,19 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from coxveil.audit.ledgers import Replay
+from coxveil.operator.audit.ledgers import Replay
 from coxveil_core.analyses.count.options import PrivateCountOptions, RandomizedCountOptions
 from coxveil_core.analyses.count.statistic import ANSWERS, NoParameters
 from coxveil_core.analyses.cox.options import CoxOptions
-from coxveil_core.analyses.query import Query
 from coxveil_core.arrays import pack
 from coxveil_core.crypto.identity import Identity, digest
 from coxveil_core.errors import InputError, RefusalError
-from coxveil_core.privacy.mechanisms import Exact, Gaussian, Laplace, RandomizedResponse, Selection
+from coxveil_core.kernel.mechanisms import Exact, Gaussian, Laplace, RandomizedResponse, Selection
+from coxveil_core.kernel.query import Query
 from coxveil_core.wire import envelope
 from coxveil_core.wire import messages as m
-from coxveil_site.bookings import Bookings
+from coxveil_core.wire.jobs import task_of
+from coxveil_site.approvals import Approvals
 from coxveil_site.extract import Extract
 from coxveil_site.policy import Unprotected, load_policy
 from tests.support.probe import Options, exact_query, private_query
@@ -151,6 +153,14 @@ def test_the_policy_refuses_a_job_and_says_why(rules, rho, options, cause):
     assert stage.totals().queries == 0
 
 
+def test_exact_replicates_need_a_permission_of_their_own(stage):
+    task = task_of(stage.job().message, stage.study)
+    task = dataclasses.replace(task, needs=dataclasses.replace(task.needs, replicates=200))
+    with pytest.raises(RefusalError, match=r"unprotected\.replicates"):
+        policy(unprotected=Unprotected(pooled=True, own_values=True)).admit(stage.study, "a", "ann", task)
+    policy(unprotected=Unprotected(replicates=True)).admit(stage.study, "a", "ann", task)
+
+
 @pytest.mark.parametrize(("limits", "cause"), [((3, 0), "at least 3 patients"), ((0, 3), "3 in each group")])
 def test_a_small_cohort_is_refused_and_the_ledger_records_that_this_told_something(limits, cause):
     stage = Stage(unprotected=Unprotected(*limits))
@@ -183,7 +193,7 @@ def test_a_small_cohort_never_refuses_a_private_job():
 @pytest.mark.parametrize(
     ("round_", "query", "reason"),
     [
-        (1, exact_query(), "mechanism"),
+        (1, exact_query(), "statistic"),
         (1, replace(private_query(), mechanism=Exact(2), exponents=bytes(8)), "mechanism"),
         (1, private_query(rho=0.11), "budget"),
         (1, private_query(rho=0.1, honest_sites=3), "budget"),
@@ -236,8 +246,8 @@ def test_a_job_waits_for_the_operator():
     stage.request(job, 1, private_query())
     stage.pump()
     assert stage.refusals() == everyone("job")
-    Bookings(stage.ledgers["a"], stage.policy).decide(job.message.id, approve=True)
-    Bookings(stage.ledgers["b"], stage.policy).decide(job.message.id, approve=False)
+    Approvals(stage.ledgers["a"], stage.policy).decide(job.message.id, approve=True, person="Ida")
+    Approvals(stage.ledgers["b"], stage.policy).decide(job.message.id, approve=False, person="Ida", reason="No.")
     stage.reserve(job)
     replies = {name: type(signed.message) for name, signed in stage.drain().items()}
     assert replies == {"a": m.Reserved, "b": m.Refused, "c": m.Held}
@@ -265,6 +275,19 @@ def test_a_job_pins_the_count_of_honest_sites_that_its_result_will_state(tmp_pat
     stage.request(job, 2, private_query(), to="a")
     stage.pump()
     assert stage.refusals() == {"a": "extract"}
+
+
+def test_an_expired_policy_is_trouble(stage):
+    assert stage.parties["a"].ready
+    stage.change_policy(expires=datetime.date(2020, 1, 1))
+    assert "expired on 2020-01-01" in stage.parties["a"].trouble
+
+
+def test_a_job_is_not_planned_again_each_round(stage, monkeypatch):
+    job = stage.open_job(0.1)
+    stage.run_round(job, 1, private_query())
+    monkeypatch.setattr("coxveil_site.admission.task_of", lambda *_: pytest.fail("the job was planned again"))
+    stage.run_round(job, 2, private_query())
 
 
 def test_a_stricter_policy_stops_an_open_job(tmp_path):

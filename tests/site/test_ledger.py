@@ -7,10 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from coxveil_core.analyses.responder import Responder
 from coxveil_core.errors import CoxveilError
-from coxveil_core.privacy import zcdp
-from coxveil_core.storage import Database, StorageError
+from coxveil_core.kernel import zcdp
+from coxveil_core.kernel.responder import Responder
+from coxveil_core.storage import StorageError
 from coxveil_core.wire import messages as m
 from coxveil_site.ledger import Ledger, LedgerError, LedgerInUseError
 from coxveil_site.policy import Allowance, Unprotected
@@ -35,10 +35,6 @@ def restore(stage, backup):
     stage.ledgers["a"].close()
     copy_ledger(backup, stage.folder)
     stage.restart("a")
-
-
-def receipts_of(stage, site="a"):
-    return [line for store in stage.stores.values() for line in store.latest_receipts(stage.roster.cards[site])]
 
 
 def test_a_site_charges_by_its_own_policy():
@@ -77,8 +73,9 @@ def test_a_kill_at_any_step_charges_once_and_gives_one_answer(tmp_path, monkeypa
         return stepped
 
     with monkeypatch.context() as patch:
-        patch.setattr(Database, "rows", then_die(Database.rows))
-        patch.setattr(Database, "run", then_die(Database.run))
+        db = stage.ledgers["a"].db  # not the class, which the threads of other federations use too
+        patch.setattr(db, "rows", then_die(db.rows))
+        patch.setattr(db, "run", then_die(db.run))
         patch.setattr(stage.parties["a"], "_send", then_die(stage.send))
         stage.request(job, 1, private_query(), to="a")
         stage.pump(["a"])
@@ -185,7 +182,7 @@ def test_a_missing_ledger_is_an_error_and_an_existing_one_is_never_replaced(tmp_
     ("damage", "cause"),
     [
         ("DELETE FROM entries WHERE sequence = 2", "damaged at entry 3"),
-        ("UPDATE entries SET line = replace(line, 'ann', 'bob') WHERE sequence = 1", "damaged at entry 2"),
+        ("UPDATE entries SET line = replace(line, 'ann', 'bob') WHERE sequence = 2", "damaged at entry 3"),
         ("DELETE FROM entries", "damaged"),
         ("PRAGMA user_version = 2", "Upgrade Coxveil"),
     ],
@@ -230,17 +227,17 @@ def test_holders_refuse_a_restored_ledger_that_never_asked_them(rolled_back):
     stage.pump()
     assert stage.refusals() == dict.fromkeys(stage.roster.holders, "rollback")
     assert not stage.parties["a"].ready
-    assert recover(stage.ledgers["a"], stage.policy, receipts_of(stage))
+    assert recover(stage.ledgers["a"], stage.policy, stage.receipts())
     assert (stage.totals().queries, stage.totals().rho) == (10, pytest.approx(0.1))
 
 
 def test_recovery_restores_every_total_and_the_site_works_again(rolled_back):
     stage = rolled_back
     ledger = stage.ledgers["a"]
-    assert recover(ledger, stage.policy, receipts_of(stage))
+    assert recover(ledger, stage.policy, stage.receipts())
     assert stage.totals() == stage.totals("b")
     assert [ledger.analyst_rho(name) for name in ("ann", "bob")] == pytest.approx([0.06, 0.03])
-    assert not recover(ledger, stage.policy, receipts_of(stage))
+    assert not recover(ledger, stage.policy, stage.receipts())
     stage.tick()
     stage.spend()
     stage.restart("a")
@@ -250,11 +247,11 @@ def test_recovery_restores_every_total_and_the_site_works_again(rolled_back):
 def test_recovery_never_lowers_and_takes_no_one_else_s_word(tmp_path):
     stage = Stage(tmp_path)
     stage.spend()
-    old = receipts_of(stage)
+    old = stage.receipts()
     stage.spend()
     assert not recover(stage.ledgers["a"], stage.policy, old)
     with pytest.raises(CoxveilError, match="signature of a"):
-        recover(stage.ledgers["a"], stage.policy, receipts_of(stage, "b"))
+        recover(stage.ledgers["a"], stage.policy, stage.receipts("b"))
     assert stage.totals().queries == 6
 
 

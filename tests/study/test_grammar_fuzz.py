@@ -14,6 +14,7 @@ from coxveil_core.study.filter import parse_filter
 from coxveil_core.study.model import ModelSpec, parse_model
 from coxveil_core.study.syntax import parse
 from coxveil_core.study.table import Table
+from coxveil_core.study.time_grid import TimeGrid
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 fuzz = settings(
@@ -104,4 +105,12 @@ def test_responses(time, event):
     for formula in (f"Surv(t, {event}) ~ x", f"Surv({time}, e) ~ x", f"Surv(t * {time}, e > {event}) ~ x"):
         with suppress(InputError):
             model = parse_model(ModelSpec(formula), DICTIONARY)
-            assert (model.design(TABLE).stop <= model.time.max).all()
+            design = model.design(TABLE.only(model.columns))
+            assert np.isfinite(design.stop).all() and len(design.stop) + sum(design.left_out.values()) == TABLE.rows
+            assert design.census().smallest_cell <= design.patients
+            # A number's range is only a hint, and the grid must then notice the rows beyond it.
+            beyond = design.stop > model.time.max
+            assert model.time.numbers or not beyond.any()
+            with np.errstate(all="ignore"):
+                far = design.stop > model.time.max + 2 * model.time.resolution
+                assert TimeGrid(model.time).misses(design.stop)[far].all()

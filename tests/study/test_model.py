@@ -109,7 +109,8 @@ def test_causes(surv, competing, events):
 def test_times_may_change_their_unit(surv):
     scaled = model("1", surv=surv)
     design = scaled.design(table(start=[0, 2, 3], time=[1, 6, 3]))
-    assert (design.start.tolist(), design.stop.tolist(), scaled.time) == ([0, 0.5], [0.25, 1.5], Time(25, 0.25))
+    assert (design.start.tolist(), design.stop.tolist()) == ([0, 0.5], [0.25, 1.5])
+    assert (scaled.time.max, scaled.time.resolution, scaled.time.round_up) == (25, 0.25, False)
 
 
 def test_patients_are_renumbered_and_summed():
@@ -212,7 +213,9 @@ def test_bad_profiles(profile, message):
         ("eval(age)", "'eval' is not available"),
         ("__import__('os').getcwd()", "at character 22"),
         ("age; quit()", "at character 25"),
-        ("base::log(age)", "at character 27"),
+        ("rms::rcs(age)", "package 'rms' is not available"),
+        ("base::system(age)", "'system' is not available"),
+        ("base::age", "needs a function"),
     ],
 )
 def test_bad_terms(side, message):
@@ -225,15 +228,26 @@ def test_bad_terms(side, message):
     [
         ("time ~ age", "must have the form"),
         ("~ age", "must have the form"),
-        ("Surv(time) ~ age", "do not fit Surv"),
+        ("Surv() ~ age", "do not fit Surv"),
         ("Surv(status, time) ~ age", "type time where it has 'status'"),
-        ("Surv(time - start, status) ~ age", "must name columns"),
-        ("Surv(time / 0, status) ~ age", "must name columns"),
-        ("Surv(start, time / 365, status) ~ age", "must name columns"),
-        ("Surv(time, status == 2 & age > 50) ~ age", "must name columns"),
+        ("Surv(time, age) ~ age", "type event, or a condition, where it has 'age'"),
+        ("Surv(time, 1 - w) ~ age", "type event, or a condition, where it has 'w'"),
+        ("Surv(time / 0, status) ~ age", "divides by zero"),
+        ("Surv(time - 100, status) ~ age", "never above zero"),
+        ("Surv(time > 5, status) ~ age", "has the condition"),
+        ("Surv(time, status == 1 & age > 50) ~ age", "means censored"),
+        ("Surv(time, 2 - status) ~ age", "means censored"),
+        ("Surv(time, !status) ~ age", "all of which R takes as true"),
+        ("Surv(time, status & time < 5) ~ age", "all of which R takes as true"),
+        ("Surv(time, status * (time < 5)) ~ age", "can be '0', '1', '2'"),
+        ("Surv(time, 1 - status) ~ age", "can be '-1', '0'"),
+        ("Surv(time, status, type = 'left') ~ age", "cannot take `type = .left"),
+        ("Surv(time, status, type = 'counting') ~ age", "`type` of"),
+        ("Surv(time, outcome, type = 'mstate') ~ age", "one cause at a time"),
+        ("Surv(time, factor(outcome)) ~ age", "one cause at a time"),
+        (f"Surv(time, {'&'.join(f'v{index} > 0' for index in range(40))}) ~ age", "too many codes and conditions"),
         ("Surv(time, outcome > 9) ~ age", "none of its codes"),
         ("Surv(time, outcome != 7) ~ age", "means censored"),
-        ("survival::Surv(time, status) ~ age", "package's name"),
         ("Surv(time, time, status) ~ age", "must name columns"),
         ("Surv(time, status == 1) ~ age", "means censored"),
         ("Surv(time, outcome == 'cure') ~ age", "Choose from"),

@@ -9,7 +9,7 @@ import pytest
 
 from coxveil_core.study.dictionary import Category, Event, Identifier, Number, Time
 from coxveil_core.study.model import ModelSpec, parse_model
-from coxveil_site.files import table_from_frame
+from coxveil_site.sources import table_from_frame
 
 R = json.loads((Path(__file__).parent / "r" / "model_matrices.json").read_text(encoding="utf-8"))
 ARMS = Category(("none", "low dose", ">50"))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from coxveil import example
 from coxveil_core.errors import InputError
-from coxveil_core.study.dictionary import Category, Number
+from coxveil_core.study.dictionary import Category, Number, codebook, spellings
 from coxveil_core.study.documents import dump_yaml, parse_yaml
 from coxveil_core.study.loading import dump_study, load_study, parse_study
 
@@ -23,6 +23,14 @@ def test_a_dumped_study_keeps_its_fingerprint():
         "s: {type: event, censored: no, causes: {z: '1e3', a: 2}}", "g: {type: category, levels: [010, 1]}"
     )
     assert parse_study(dump_study(original)).fingerprint == original.fingerprint
+
+
+def test_censoring_may_have_several_codes():
+    several = study("s: {type: event, event: 0, censored: [1, lost]}")
+    assert [codebook(several.columns["s"]).find(code) for code in (0, "1.0", "Lost", 2)] == [1, 0, 0, None]
+    assert spellings(several.columns["s"]) == "'1', 'lost', '0'"
+    assert parse_study(dump_study(several)).fingerprint == several.fingerprint
+    assert several.fingerprint != study("s: {type: event, event: 0, censored: 1}").fingerprint
 
 
 def test_values_mean_what_they_look_like():
@@ -46,16 +54,18 @@ def test_any_reader_gets_back_what_was_dumped(values):
     assert parse_yaml(text, dict, "text") == yaml.safe_load(text) == {"values": values}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 def test_files_from_windows(tmp_path, encoding):
     path = tmp_path / "study.yaml"
-    path.write_bytes(example.STUDY.read_text().replace("\n", "\r\n").encode(encoding))
+    path.write_bytes(("\ufeff" + example.STUDY.read_text("utf-8")).replace("\n", "\r\n").encode(encoding))
     assert load_study(path) == load_study(example.STUDY)
 
 
 @pytest.mark.parametrize(
     ("column", "message"),
     [
+        ("s: {type: event, event: 1, censored: []}", "at least one code under `censored`"),
+        ("s: {type: event, event: 1, censored: [0, 1]}", "the code '1' appears twice"),
         ("age: {type: id}", "line 4: 'age' already appears on line 3"),
         ("g: {type: category, levels: [a, b, a]}", "line 4, at 'columns.g': the level 'a' appears twice"),
         ("g: {type: category, levels: [1, '1']}", "appears twice"),

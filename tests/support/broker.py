@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
-from coxveil.serving.local_broker import LocalBroker, find_rabbitmq, server_in
+from coxveil.operator.serving.local_broker import LocalBroker, find_rabbitmq, server_in
 
 BrokerFactory = Callable[[Path, Path, int], LocalBroker]
 """Takes the coordinator's broker folder, a folder for the queues, and a port."""

@@ -14,13 +14,14 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from coxveil.enrolment.development import ANALYST, DevelopmentFederation, Plan
-from coxveil.serving.local_broker import free_ports
-from coxveil.serving.local_service import LocalService
+from coxveil.operator.enrolment.development import ANALYST, DevelopmentFederation, Settings
+from coxveil.operator.serving.local_broker import free_ports
+from coxveil.operator.serving.local_service import LocalService
 from tests.support.broker import MISSING, find_broker
+from tests.support.broker_cluster import Cluster
 
 if TYPE_CHECKING:
-    from coxveil.analyst import Analyst
+    from coxveil.analyst.client import Analyst
 
 PATIENCE_SECONDS = 120.0
 
@@ -34,17 +35,19 @@ def wait_until(condition: Callable[[], object], failure: Callable[[], str] = lam
 
 
 class Deployment(DevelopmentFederation):
-    """`plan` holds fields of `Plan`. Nothing runs until it is started."""
+    """`settings` holds fields of `Settings`, and `nodes` counts the broker's. Nothing runs until it is started."""
 
-    def __init__(self, path: Path, **plan: Any) -> None:
+    def __init__(self, path: Path, service: type[LocalService] = LocalService, nodes: int = 1, **settings: Any) -> None:
         super().__init__(path)
+        self.make_service = service
         if (make_broker := find_broker()) is None:
             raise RuntimeError(MISSING)
-        (port,) = free_ports(1)
-        self.plan = Plan(**{"broker": f"127.0.0.1:{port}"} | plan)
-        self.create(self.plan)
+        self.ports = ports = free_ports(nodes)
+        self.settings = Settings(**{"broker": ",".join(f"127.0.0.1:{port}" for port in ports)} | settings)
+        self.create(self.settings)
         self.analyst_home = self.home(ANALYST).path
-        self.broker = make_broker(self.coordinator.broker_folder, self.path / "run" / "broker", port)
+        folders = self.coordinator.broker_folder, self.path / "run" / "broker"
+        self.broker = make_broker(*folders, ports[0]) if nodes == 1 else Cluster(*folders, ports)
         self.services: dict[str, LocalService] = {}
         self._list_services()
 
@@ -67,6 +70,17 @@ class Deployment(DevelopmentFederation):
         for service in self.services.values():
             service.kill()
         self.broker.close()
+
+    def share_processes(self) -> None:
+        """Run all of a role's parties in one process, which starts sooner. `services` is then by role."""
+        roster = self.study.roster
+        groups = {"site": roster.sites, "keyholder": roster.holders, "aggregator": [roster.aggregator]}
+        self.services = {
+            role: self.make_service(
+                [role, *(f"--home={self.home(name).path}" for name in names)], self.path / "run" / f"{role}.log"
+            )
+            for role, names in groups.items()
+        }
 
     def adopt_amendment(self) -> None:
         """What the operators do once the coordinator has changed the study."""
@@ -96,7 +110,7 @@ class Deployment(DevelopmentFederation):
 
     def _list_services(self) -> None:
         self.services = {
-            name: LocalService(arguments, self.path / "run" / f"{name}.log")
+            name: self.make_service(arguments, self.path / "run" / f"{name}.log")
             for name, arguments in self.processes().items()
         }
 

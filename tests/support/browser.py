@@ -11,16 +11,15 @@ from typing import Any
 
 import pytest
 
-_FLAGS = [
-    "--headless",
+QUIET_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
     "--no-first-run",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
-    "--allow-file-access-from-files",
 ]
+_FLAGS = ["--headless", *QUIET_FLAGS, "--allow-file-access-from-files"]
 _PROBE = """<!doctype html><meta charset="utf-8"><pre id="answer"></pre>
 <script>function ask(page) {{ answer.textContent = JSON.stringify({expression}); }}</script>
 <iframe src="{address}" width="{width}" height="900" onload="ask(this.contentDocument)"></iframe>"""
@@ -30,7 +29,7 @@ def chromium() -> str:
     names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
     if found := next(filter(None, map(shutil.which, names)), None):
         return found
-    message = "CHROMIUM IS MISSING, so the report was not opened in a browser. Install it, or set CHROMIUM to its path."
+    message = "CHROMIUM IS MISSING, so the page was not opened in a browser. Install it, or set CHROMIUM to its path."
     if os.environ.get("CI"):
         pytest.fail(message)
     pytest.skip(message)

@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 
 from coxveil_core.analyses.cox.analysis import COX
 from coxveil_core.analyses.cox.options import CoxOptions
-from coxveil_core.analyses.rehearsal import Rehearsal
+from coxveil_core.engine.rehearsal import Rehearsal
 from coxveil_core.study.dictionary import Event, Number, Time
 from coxveil_core.study.table import Table
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from coxveil import example
-from coxveil_core.analyses.rehearsal import Rehearsal
+from coxveil_core.engine.rehearsal import Rehearsal
 from coxveil_core.study.dictionary import Dictionary
 from coxveil_core.study.loading import load_study
 from coxveil_core.study.table import Table
-from coxveil_site.files import read_table, site_files
+from coxveil_site.sources import read_table, site_files
 
 
 def deal(columns: Mapping[str, Any], site_of_row: Any = None, sites: int = 3) -> dict[str, Table]:

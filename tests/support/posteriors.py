@@ -8,17 +8,17 @@ from unittest.mock import patch
 import numpy as np
 
 from coxveil import example
-from coxveil.simulate import Scenario, simulate
-from coxveil_core.analyses.rehearsal import Rehearsal
+from coxveil.analyst.simulate import Scenario, simulate
 from coxveil_core.analyses.sample import chains
 from coxveil_core.analyses.sample.analysis import SAMPLE
 from coxveil_core.analyses.sample.options import SampleOptions
 from coxveil_core.analyses.sample.result import Marginal, SampleResult
 from coxveil_core.arrays import Floats
+from coxveil_core.engine.rehearsal import Rehearsal
 from coxveil_core.study.dictionary import Category, Column, Dictionary, Event, Number, Time
 from coxveil_core.study.loading import load_study
 from coxveil_core.study.table import Table
-from coxveil_site.files import read_table, site_files
+from coxveil_site.sources import read_table, site_files
 
 LogDensity = Callable[[Floats], Floats]
 """Takes a row of coefficients for each chain."""

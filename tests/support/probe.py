@@ -6,10 +6,11 @@ import numpy as np
 from msgspec import Struct
 
 from coxveil_core.analyses import registry
-from coxveil_core.analyses.analysis import Analysis, Plan, Statistic
-from coxveil_core.analyses.query import Query
 from coxveil_core.arrays import pack
-from coxveil_core.privacy.mechanisms import GRID_STEPS, Exact, Gaussian
+from coxveil_core.engine.analysis import Analysis
+from coxveil_core.kernel.mechanisms import GRID_STEPS, Exact, Gaussian
+from coxveil_core.kernel.query import Query
+from coxveil_core.kernel.statistic import Needs, PatientStatistic, Statistic
 from coxveil_core.study.table import Census
 
 
@@ -37,11 +38,11 @@ def vectors(x, scale):
 
 
 TOTAL = Statistic("total", Scale, lambda x, scale: vectors(x, scale).sum(axis=0))
-EACH = Statistic("each", Scale, vectors, per_patient=True)
+EACH = PatientStatistic("each", Scale, vectors)
 
 
-def plan(scope, options):
-    return Plan(
+def needs(scope, options):
+    return Needs(
         frozenset({options.column}),
         options.rounds,
         options.pooled,
@@ -70,9 +71,26 @@ def drive_private(sums, options):
 
 
 EXACT = Analysis(
-    "probe", False, Options, Result, plan, prepare, (TOTAL,), drive_exact, lambda x: Census(len(x), len(x))
+    name="probe",
+    private=False,
+    options=Options,
+    result=Result,
+    needs=needs,
+    prepare=prepare,
+    statistics=(TOTAL,),
+    drive=drive_exact,
+    census=lambda x: Census(len(x), len(x)),
 )
-PRIVATE = Analysis("private-probe", True, Options, Result, plan, prepare, (EACH,), drive_private)
+PRIVATE = Analysis(
+    name="private-probe",
+    private=True,
+    options=Options,
+    result=Result,
+    needs=needs,
+    prepare=prepare,
+    statistics=(EACH,),
+    drive=drive_private,
+)
 
 
 def exact_query(factor=1.0, length=4, exponent=0, width=2):

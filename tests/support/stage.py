@@ -14,6 +14,7 @@ from coxveil_core.study.table import Table
 from coxveil_core.wire import envelope
 from coxveil_core.wire import messages as m
 from coxveil_core.wire.partials import Fusion
+from coxveil_core.wire.protocol import PROTOCOL
 from coxveil_core.wire.transport import HOLDERS, SITES
 from coxveil_keyholder.service import KeyHolder
 from coxveil_keyholder.store import KeyStore
@@ -48,13 +49,15 @@ def policy(**changes):
 class Cast:
     """The identities and study of a federation, and how to start each service on files in `folder`."""
 
-    def __init__(self, folder=None, holders=3, threshold=2, identities=None, **policy_changes):
+    def __init__(
+        self, folder=None, holders=3, threshold=2, identities=None, dictionary=COLUMNS, verifier=None, **policy_changes
+    ):
         roles = dict.fromkeys(ROWS, "site") | {f"h{number + 1}": "keyholder" for number in range(holders)}
         roles |= {"hub": "aggregator", "ann": "analyst", "bob": "analyst"}
         self.identities = identities or {name: Identity(name, role) for name, role in roles.items()}
         cards = tuple(identity.card for identity in self.identities.values())
-        self.roster = Roster(secrets.token_hex(16), cards, threshold, selector="h1")
-        self.study = Study(name="trial", columns=COLUMNS, federation=self.roster)
+        self.roster = Roster(secrets.token_hex(16), cards, threshold, selector="h1", verifier=verifier or msgspec.UNSET)
+        self.study = Study(name="trial", columns=dictionary, federation=self.roster)
         self.folder, self.policy = folder, policy(**policy_changes)
         self.ledgers, self.stores = {}, {}
 
@@ -139,7 +142,7 @@ class Stage(Cast):
         self.pump(self.roster.holders)
         ready = [signed.message for signed in self.drain(kind=m.Ready).values()]
         self.key = ready[0].key
-        return m.Reserve(job_data, tuple(one.attestation for one in ready), self.key)
+        return m.Reserve(job_data, tuple(one.attestation for one in ready), self.key, PROTOCOL)
 
     def reserve(self, job, scheme="bfv"):
         self.send(SITES, self.sign("hub", self.reservation(job.data, scheme)))
@@ -185,6 +188,34 @@ class Stage(Cast):
         for round_ in range(1, rounds + 1):
             self.run_round(job, round_, probe.private_query(rho / rounds))
         self.close_job(job)
+
+    def receipts(self, site="a"):
+        return [line for store in self.stores.values() for line in store.latest_receipts(self.roster.cards[site])]
+
+    def second_study(self, renewed=(), **settings):
+        """Another study that site a serves from the same ledger. Parties in `renewed` have other keys there."""
+        identities = self.identities | {name: Identity(name, self.identities[name].role) for name in renewed}
+        return Stage(identities=identities, ledgers={"a": self.ledgers["a"]}, **settings)
+
+    def lose_ledger(self):
+        """Site a starts again from an empty ledger, and has asked its key holders."""
+        self.restart("a", ledger=Ledger.create(None, self.identities["a"], "cohort-a"))
+        self.tick()
+
+    def change_policy(self, **changes):
+        """Site a restarts on the same ledger."""
+        self.policy = policy(**changes)
+        rows = Extract(table(ROWS["a"]))
+        self.parties["a"] = Site(self.identities["a"], self.study, self.policy, self.ledgers["a"], rows, self.send)
+        self.tick()
+
+    def objection(self, analyst="ann", rho=0.001):
+        """Why site a refuses a private job, or nothing."""
+        job = self.job(rho, analyst=analyst)
+        self.reserve(job)
+        reply = self.drain()["a"].message
+        self.close_job(job)
+        return "" if isinstance(reply, m.Reserved) else reply.cause
 
     def keys(self, holder):
         return self.parties[holder]._keyrings["bfv"].keys

@@ -3,27 +3,29 @@
 from contextlib import ExitStack, closing, contextmanager
 
 from coxveil import example
-from coxveil.analyst import Analyst
-from coxveil.enrolment.home import Home
+from coxveil.analyst.client import Analyst
+from coxveil.party.home import Home
 from coxveil_aggregator.service import Aggregator
 from coxveil_aggregator.store import JobStore
 from coxveil_core.wire.memory import MemoryNetwork
 from coxveil_keyholder.service import KeyHolder
 from coxveil_keyholder.store import KeyStore
 from coxveil_site.extract import Extract
-from coxveil_site.files import read_table
 from coxveil_site.ledger import Ledger
 from coxveil_site.policy import load_policy
 from coxveil_site.service import Site
+from coxveil_site.sources import read_table
 
 
 @contextmanager
-def serving(homes):
-    """Yields the analyst, and the services by name."""
+def serving(homes, stand_ins=None):
+    """Yields the analyst, and the services by name. `stand_ins` replace those of their names."""
     study = Home(homes / "analyst").membership().study
-    network, services = MemoryNetwork(study.roster), {}
+    network, services = MemoryNetwork(study.roster), dict(stand_ins or {})
     with ExitStack() as stack:
         for name in (*study.roster.holders, *study.roster.sites, study.roster.aggregator):
+            if name in services:
+                continue
             home = Home(homes / name)
             identity, own = home.identity, home.membership().study
             if identity.role == "site":

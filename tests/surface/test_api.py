@@ -91,7 +91,7 @@ def test_the_forest_plot_marks_each_hazard_ratio(full_fit):
     pyplot.close(axes.figure)
     marks = [line.get_xdata()[0] for line in axes.lines if line.get_marker() == "s"]
     assert marks == pytest.approx(full_fit.summary["hazard_ratio"].tolist())
-    assert [label.get_text() for label in axes.get_yticklabels()] == list(full_fit.summary.index)
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["LN_sig", "IPI: Low", "IPI: Medium", "IPI: High"]
 
 
 def test_the_privacy_statement_is_plain(full_fit, private_fit):
@@ -118,7 +118,9 @@ def test_a_private_result_owns_up_to_earlier_unprotected_releases(private_fit):
 def test_the_budget_counts_a_private_job():
     with Federation.local(example.SITES, example.STUDY) as federation:
         counted = federation.count(epsilon=1)
-        assert federation.budget()["rho_spent"].tolist() == pytest.approx([counted.privacy.rho_spent] * 3)
+        budget = federation.budget()
+    assert budget["rho_spent"].tolist() == pytest.approx([counted.privacy.rho_spent] * 3)
+    assert budget["unprotected_left"].isna().all()
 
 
 def test_an_aliased_term_warns_and_is_null(lymphoma, tmp_path):

@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 import coxveil
 from coxveil import CoxveilError, example
+from coxveil.analyst.commands.output import Output
 from coxveil.cli import main
-from coxveil.cli.output import Output
 from coxveil_core.analyses.cox.options import CoxOptions
 
 FORMULA = "Surv(time, status) ~ LN_sig + IPI"
@@ -36,6 +36,7 @@ def test_fit_json_keeps_the_contract_and_loads_no_heavy_library():
     fit = json.loads(done.stdout, parse_constant=pytest.fail)
     assert list(fit["coefficients"][0]) == ["term", "estimate", "se", "ci_low", "ci_high", "p"]
     assert (fit["n"], fit["events"], fit["privacy"]) == (235, 133, None)
+    assert (fit["options"]["level"], fit["options"]["ridge"]) == (0.95, 0)
     assert fit["loglik"] < 0 < fit["rounds"] <= 7
     assert not re.search(r"\| +(pandas|matplotlib|jinja2)$", done.stderr, re.MULTILINE)
 
@@ -82,7 +83,7 @@ def test_a_private_report_spends_only_what_was_asked():
     ("options", "cause"),
     [
         ([], "--local DIR"),
-        ([*LOCAL, "--epsilon", "1", "--checks"], "no private form"),
+        ([*LOCAL, "--epsilon", "1", "--concordance"], "no private form"),
         (["--epsilon", "1", "--honest-sites", "2"], "needs --local"),
         ([*LOCAL, "--delta", "1e-6"], "--delta needs --epsilon"),
         ([*LOCAL, "--honest-sites", "2"], "--honest-sites needs --epsilon"),
@@ -104,7 +105,7 @@ def test_a_private_report_spends_only_what_was_asked():
     ],
 )
 def test_a_mistake_is_refused_before_any_job(monkeypatch, options, cause):
-    monkeypatch.setattr("coxveil.analyst.Analyst.submit", pytest.fail)
+    monkeypatch.setattr("coxveil.analyst.client.Analyst.submit", pytest.fail)
     assert cause in run("fit", FORMULA, *options, fails=True).stderr
 
 

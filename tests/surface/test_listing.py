@@ -3,8 +3,8 @@ import io
 
 import pytest
 
-from coxveil.results.listing import Field, Listing, decimals, number, p_value
-from coxveil.results.privacy import ceiling
+from coxveil.analyst.views.listing import Field, Listing, decimals, number, p_value
+from coxveil.analyst.views.privacy import ceiling
 
 
 def cell_in_csv(cell):
@@ -12,7 +12,7 @@ def cell_in_csv(cell):
     return list(csv.reader(io.StringIO(text, newline="")))[1][1]
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+1+1", "-1+1", "@SUM(A1)", " =1+1", "\t=1", "\r=1", "-inf+A1", "＝1"])
+@pytest.mark.parametrize("text", ["=1+1", "+1+1", "-1+1", "@SUM(A1)", " =1+1", "\t1", "\r1", "-inf+A1", "＝1"])
 def test_text_that_a_spreadsheet_would_run_is_quoted(text):
     assert cell_in_csv(text) == f"'{text}"
 
@@ -20,6 +20,19 @@ def test_text_that_a_spreadsheet_would_run_is_quoted(text):
 @pytest.mark.parametrize("cell", [-1.5, -3, -1.2345678901234567e-12, "-2", "-0.5", "a=b", 'say "x", twice'])
 def test_negative_numbers_and_plain_text_are_left_alone(cell):
     assert cell_in_csv(cell) == str(cell)
+
+
+@pytest.mark.parametrize("text", ["x;=3+3", "x\t=3+3", 'x;"=3+3', "x; @A1;-1+1", "x\n=3+3", "\t=1", "\r=1"])
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_text_stays_text_however_a_spreadsheet_splits_the_line(text, delimiter):
+    written = Listing("", [Field("name"), Field("value")], [(text, 1), ("row", text)]).csv()
+    cells = [cell for row in csv.reader(io.StringIO(written, newline=""), delimiter=delimiter) for cell in row]
+    assert not any(cell.lstrip(' "').startswith(tuple("=+-@")) for cell in cells)
+    assert cell_in_csv(text).replace("'", "") == text
+
+
+def test_chinese_names_line_up_in_a_terminal():
+    assert Listing("", [Field("name"), Field("n")], [("对照", 1)]).text() == "name  n\n对照  1"
 
 
 def test_headings_are_guarded_too():

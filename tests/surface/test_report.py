@@ -8,8 +8,8 @@ import pytest
 from msgspec.structs import replace
 
 from coxveil import Federation, example
-from coxveil.report.methods import methods_paragraphs
-from coxveil.results.privacy import joint_statement
+from coxveil.analyst.report.methods import methods_paragraphs
+from coxveil.analyst.views.privacy import joint_statement
 from coxveil_core.study.dictionary import Category, Event, Number, Time
 from coxveil_core.study.loading import load_study
 from coxveil_core.study.study import Study

@@ -8,9 +8,9 @@ from click.testing import CliRunner
 import coxveil
 from coxveil import example
 from coxveil.cli import main
-from coxveil_core.analyses.rehearsal import Rehearsal
 from coxveil_core.analyses.sweep.analysis import SWEEP
 from coxveil_core.analyses.sweep.options import Reference, SweepOptions
+from coxveil_core.engine.rehearsal import Rehearsal
 from coxveil_core.errors import InputError
 from coxveil_core.study.table import Table
 from tests.support.posteriors import lymphoma
@@ -42,6 +42,7 @@ def test_without_noise_it_finds_rs_fit_and_counts_every_round():
     assert f"bfgs at σ = 0: done after {bfgs.queries} queries" in progress
 
 
+@pytest.mark.slow
 def test_errors_grow_as_published():
     published = {1e-5: 1e-4, 1e-4: 2e-3, 1e-3: 0.02, 1e-2: 0.06, 0.1: 0.2, 1.0: 0.35}
     sweep = rehearsal(sigmas=tuple(published))

@@ -73,9 +73,10 @@ def test_deep_or_boastful_bodies_are_refused(stage, body):
             envelope.verify(data, stage.study, m.Message)
 
 
-def test_an_oversized_message_is_refused(stage):
+def test_an_oversized_message_is_refused(stage, monkeypatch):
+    monkeypatch.setattr(limits, "WHOLE_MESSAGE_BYTES", 1000)
     with pytest.raises(RefusalError, match="at most"):
-        envelope.verify(bytes(limits.MESSAGE_BYTES + 1), stage.study, m.Message)
+        envelope.verify(bytes(1001), stage.study, m.Message)
 
 
 @fuzz

@@ -1,4 +1,7 @@
 {{- if and .Values.broker.enabled .Values.networkPolicy.enabled }}
+{{- $clustered := gt (int .Values.broker.replicas) 1 }}
+{{- /* On any port, since the other nodes call back a rabbitmqctl that runs on one. */}}
+{{- $peers := include "coxveil.selector" (list . "broker") | fromYaml | dict "matchLabels" | dict "podSelector" | list | toJson }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -15,6 +18,12 @@ spec:
     - ports: [{port: 15692}]
       from: {{- toYaml . | nindent 8 }}
     {{- end }}
+    {{- if $clustered }}
+    - from: {{ $peers }}
+    {{- end }}
   egress:
-    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    {{- include "coxveil.dnsEgress" . | nindent 4 }}
+    {{- if $clustered }}
+    - to: {{ $peers }}
+    {{- end }}
 {{- end }}

@@ -67,12 +67,26 @@ groups:
         annotations:
           summary: "The aggregator of {{ $labels.study }} does not hear from {{ $labels.party }}."
 
+      # The aggregator repeats what each party tells it, so either report is enough.
+      - alert: CoxveilPartyNotReady
+        expr: min by (study, study_id, party) (coxveil_ready or coxveil_party_ready) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.party }} is running, but cannot serve {{ $labels.study }}. `coxveil status` says why."
+
+      # A key holder that is online but not ready opens no sum.
+      - record: party:coxveil_keyholder_serving:max
+        expr: |
+          max by (study, study_id, party) (coxveil_party_ready{role="keyholder"})
+          or max by (study, study_id, party) (coxveil_party_online{role="keyholder"})
+
       # A study that needs all of its key holders is not at risk while all are online.
       - alert: CoxveilQuorumAtRisk
         expr: |
-          sum by (study, study_id) (max by (study, study_id, party) (coxveil_party_online{role="keyholder"}))
+          sum by (study, study_id) (party:coxveil_keyholder_serving:max)
           == max by (study, study_id) (coxveil_keyholder_threshold)
-          and min by (study, study_id) (coxveil_party_online{role="keyholder"}) == 0
+          and min by (study, study_id) (party:coxveil_keyholder_serving:max) == 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -80,7 +94,7 @@ groups:
 
       - alert: CoxveilQuorumLost
         expr: |
-          sum by (study, study_id) (max by (study, study_id, party) (coxveil_party_online{role="keyholder"}))
+          sum by (study, study_id) (party:coxveil_keyholder_serving:max)
           < max by (study, study_id) (coxveil_keyholder_threshold)
         for: 2m
         labels: {severity: critical}
@@ -106,3 +120,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The certificate of {{ $labels.party }} for {{ $labels.study }} has less than 30 days left."
+
+      - alert: CoxveilRequestWaiting
+        expr: max by (study, study_id, party) (coxveil_waiting_requests) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A job of {{ $labels.study }} is waiting for approval at {{ $labels.party }}."
+
+      - alert: CoxveilPolicyExpiring
+        expr: min by (party) (coxveil_policy_expiry_timestamp_seconds) - time() >= 0 < 30 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The policy of {{ $labels.party }} has less than 30 days left."
+
+      - alert: CoxveilPolicyExpired
+        expr: min by (party) (coxveil_policy_expiry_timestamp_seconds) < time()
+        labels: {severity: critical}
+        annotations:
+          summary: "The policy of {{ $labels.party }} has expired, so it refuses every job."

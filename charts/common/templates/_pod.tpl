@@ -45,10 +45,12 @@ env:
   {{- with .Values.brokerAddress }}
   - {name: COXVEIL_BROKER, value: {{ quote . }}}
   {{- end }}
+  {{- with .Values.extraEnv }}{{ toYaml . | nindent 2 }}{{ end }}
 volumeMounts:
   - {name: home, mountPath: /etc/coxveil/home, readOnly: true}
   - {name: state, mountPath: /var/lib/coxveil}
   - {name: tmp, mountPath: /tmp}
+  {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 2 }}{{ end }}
 {{- end }}
 
 {{- define "coxveil.partyVolumes" -}}
@@ -61,4 +63,5 @@ volumeMounts:
     claimName: {{ .Values.persistence.existingClaim | default (include "coxveil.name" .) | quote }}
 - name: tmp
   emptyDir: {sizeLimit: 256Mi}
+{{- with .Values.extraVolumes }}{{ toYaml . | nindent 0 }}{{ end }}
 {{- end }}

@@ -1,6 +1,6 @@
 {{/*
 The one pod of a party. Takes a dictionary: `context` and, optionally, more `args` and the YAML of more `mounts`,
-`volumes` and `initContainers`.
+`volumes`, `containers` and `initContainers`.
 */}}
 {{- define "coxveil.statefulSet" -}}
 {{- $more := . }}
@@ -58,6 +58,8 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources: {{- toYaml .Values.resources | nindent 12 }}
+        {{- with $more.containers }}{{ . | nindent 8 }}{{ end }}
+        {{- with .Values.extraContainers }}{{ toYaml . | nindent 8 }}{{ end }}
       volumes:
         {{- include "coxveil.partyVolumes" . | nindent 8 }}
         {{- with $more.volumes }}{{ . | nindent 8 }}{{ end }}

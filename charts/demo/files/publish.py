@@ -38,7 +38,7 @@ def create_secret(name: str, paths: Iterable[Path]) -> bool:
 
 def publish(federation: Path) -> None:
     contents: dict[str, Iterable[Path]] = {home.name: home.iterdir() for home in (federation / "homes").iterdir()}
-    contents["broker"] = (federation / "coordinator" / "broker").iterdir()
+    contents["broker"] = (federation / "coordinator" / "broker" / "kubernetes").iterdir()
     for data in Path(str(files("coxveil.example")), "sites").iterdir():
         contents[f"{data.stem}-data"] = [data]
     # A second installation finds all of them, and goes on with the identities that its volumes belong to.

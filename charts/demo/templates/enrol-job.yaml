@@ -21,7 +21,7 @@ spec:
             - sh
             - -ec
             - |
-              coxveil dev init /tmp/federation --broker demo-aggregator-broker --data-folder /data --epsilon {{ .Values.budget }}
+              coxveil dev init /tmp/federation --broker demo-aggregator-broker --data-folder /data --epsilon {{ .Values.budget }}{{ if .Values.verifier }} --verifier{{ end }}
               python -c "$PUBLISH" /tmp/federation
           volumeMounts:
             - {name: tmp, mountPath: /tmp}

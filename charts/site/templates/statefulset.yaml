@@ -1,6 +1,6 @@
 {{- $data := .Values.data }}
 {{- if eq (empty $data.existingClaim) (empty $data.existingSecret) }}
-{{- fail "Say where the patient file is: set either data.existingClaim or data.existingSecret." }}
+{{- fail "Say where the patient file is: set either data.existingClaim or data.existingSecret. For a database, name the Secret with its password." }}
 {{- end }}
 {{- if and $data.subPath $data.existingSecret }}
 {{- fail "data.subPath is a folder of a claim, and cannot go with data.existingSecret." }}
@@ -21,6 +21,10 @@
 {{- $args = list "--keyholder" "/etc/coxveil/keyholder" }}
 {{- $mounts = append $mounts (dict "name" "keyholder" "mountPath" "/etc/coxveil/keyholder" "readOnly" true) }}
 {{- $volumes = append $volumes (dict "name" "keyholder" "secret" (dict "secretName" . "defaultMode" 0440)) }}
+{{- end }}
+
+{{- if include "coxveil.hasConsole" . }}
+{{- $volumes = append $volumes (dict "name" "console" "secret" (dict "secretName" .Values.console.existingSecret "defaultMode" 0440)) }}
 {{- end }}
 
 {{- define "coxveil.awaitLedger" -}}
@@ -48,5 +52,6 @@
   "args" $args
   "mounts" (toYaml $mounts)
   "volumes" (toYaml $volumes)
+  "containers" (include "coxveil.consoleContainer" .)
   "initContainers" (include "coxveil.awaitLedger" .)
 ) }}

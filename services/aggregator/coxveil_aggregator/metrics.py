@@ -7,7 +7,7 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from coxveil_aggregator.service import Aggregator
-from coxveil_core.monitoring import Merged, Scraped, counter, gauge, labels_of, refusals, spending
+from coxveil_core.monitoring import Merged, Scraped, build_info, counter, gauge, labels_of, refusals, spending
 
 _ROUND_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
@@ -21,7 +21,7 @@ def collector(aggregators: Sequence[Aggregator]) -> Collector:
         registry=None,
     )
     for aggregator in aggregators:
-        aggregator.on_round.append(durations.labels(**labels_of(aggregator)).observe)
+        aggregator.on_round = [durations.labels(**labels_of(aggregator)).observe]
     return Merged([durations, Scraped(lambda: _read(aggregators))])
 
 
@@ -40,6 +40,15 @@ def _read(aggregators: Sequence[Aggregator]) -> Iterator[Metric]:
         ),
     )
     yield gauge(
+        "coxveil_party_ready",
+        "Whether a party that is online last said that it can serve a job.",
+        (
+            (labels | {"party": party, "role": each.roster.cards[party].role}, not trouble)
+            for labels, each in labelled
+            for party, trouble in each.troubles().items()
+        ),
+    )
+    yield gauge(
         "coxveil_keyholder_threshold",
         "Key holders needed to open a sum.",
         ((labels, each.roster.threshold) for labels, each in labelled),
@@ -55,3 +64,4 @@ def _read(aggregators: Sequence[Aggregator]) -> Iterator[Metric]:
         ((labels | {"state": state}, jobs) for labels, each in labelled for state, jobs in each.job_counts().items()),
     )
     yield refusals(aggregators)
+    yield build_info(aggregators)

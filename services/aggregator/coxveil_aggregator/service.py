@@ -1,5 +1,6 @@
 """The aggregator's loop: take jobs from analysts, route replies to the jobs, and keep track of who is online."""
 
+import math
 import secrets
 import threading
 import time
@@ -16,14 +17,15 @@ from coxveil_core.study.study import Study
 from coxveil_core.wire import messages as m
 from coxveil_core.wire.envelope import Signed
 from coxveil_core.wire.party import Party
+from coxveil_core.wire.protocol import MARK, mismatch
 from coxveil_core.wire.records import Standing
 from coxveil_core.wire.reports import FINAL, Content, Declined, JobList, Relayed, report_context
+from coxveil_core.wire.revisions import COMPARE, OTHER_REVISION, PING_SECONDS, SILENCE_SECONDS
 from coxveil_core.wire.transport import HOLDERS, SITES, Send
 
-PING_SECONDS = 10.0
-_ONLINE_SECONDS = 3.5 * PING_SECONDS
 _JOBS_AT_ONCE = 4
 _Reply = m.Ready | m.Reserved | m.Held | m.Refused | m.Contributed | m.Partial | m.Winner
+_FromVerifier = m.Followed | m.Countersignature | m.Endorsement
 
 
 class Aggregator(Party):
@@ -33,15 +35,29 @@ class Aggregator(Party):
         self._runs: dict[str, Run] = {}
         self._turns = threading.Semaphore(_JOBS_AT_ONCE)
         self._pings: dict[str, float] = {}
-        self._pinged = -PING_SECONDS
+        self._pinged, self._silence = -math.inf, SILENCE_SECONDS * self.roster.pace
         self._seen: dict[str, float] = {}
+        self._troubles: dict[str, str] = {}
+        self.watches.append(self._revision_trouble)
         self.on_round: list[Callable[[float], None]] = []
         self._handlers = {m.Job: self._on_job, m.Inquiry: self._on_inquiry, m.Presence: self._on_presence}
-        self._handlers |= dict.fromkeys(_Reply.__args__, self._on_reply)
+        self._handlers |= {m.Proposal: self._on_proposal, m.Verdict: self._on_verdict}
+        self._handlers[m.Approved] = lambda _: None  # repeated until its sender hears that the revision is in force
+        self._handlers |= dict.fromkeys((_Reply | _FromVerifier).__args__, self._on_reply)
 
     def online(self) -> dict[str, bool]:
-        since = time.monotonic() - _ONLINE_SECONDS
+        since = time.monotonic() - self._silence
         return {name: self._seen.get(name, since) > since for name in (*self.roster.sites, *self.roster.holders)}
+
+    def troubles(self) -> dict[str, str]:
+        """What each party that is online last gave as its reason for not serving, or nothing."""
+        return {name: self._troubles[name] for name, online in self.online().items() if online}
+
+    def _revision_trouble(self) -> str:
+        troubles = self.troubles().values()
+        if len(troubles) > 1 and all(trouble.startswith(OTHER_REVISION) for trouble in troubles):
+            return f"{OTHER_REVISION} ({self.roster.revision}) than every party that answers. {COMPARE}"
+        return ""
 
     def standings(self) -> dict[str, Standing]:
         return {site: standing for site, standing in self._store.standings().items() if site in self.roster.sites}
@@ -53,10 +69,11 @@ class Aggregator(Party):
         return self._store.counts()
 
     def tick(self) -> None:
+        self._pieces.prune()
         self._runs = {job_id: run for job_id, run in self._runs.items() if run.is_alive()}
         for job_id in self._store.unfinished():
             self._start(job_id)
-        if time.monotonic() - self._pinged >= PING_SECONDS:
+        if time.monotonic() - self._pinged >= PING_SECONDS * self.roster.pace:
             self._ping(secrets.token_hex(16), "")
             self._pinged = time.monotonic()
 
@@ -72,12 +89,21 @@ class Aggregator(Party):
         job_id, analyst = job.message.id, job.sender.name
         if self._store.analyst(job_id) is not None:
             self._tell_of(job_id, analyst, job_id)
+        elif MARK not in job.message.statistics:
+            self._report(analyst, job_id, Declined(mismatch("analyst", analyst)))
         elif len(self._store.unfinished()) >= limits.OPEN_JOBS:
             self._report(analyst, job_id, Declined(f"The aggregator has {limits.OPEN_JOBS} open jobs. Try later."))
         else:
             self._store.add(job)
             self._tell_of(job_id, analyst, job_id)
             self._start(job_id)
+
+    def _on_proposal(self, proposal: Signed[m.Proposal]) -> None:
+        named = set(proposal.message.job.sites)
+        self.offer_all([site for site in self.roster.sites if site in named] or [SITES], m.Consult(proposal.data))
+
+    def _on_verdict(self, verdict: Signed[m.Verdict]) -> None:
+        self._report(verdict.message.analyst, verdict.message.job_id, Relayed(verdict.data))
 
     def _start(self, job_id: str) -> None:
         if job_id not in self._runs:
@@ -88,7 +114,7 @@ class Aggregator(Party):
         for observe in self.on_round:
             observe(seconds)
 
-    def _on_reply(self, signed: Signed[_Reply]) -> None:
+    def _on_reply(self, signed: Signed[_Reply | _FromVerifier]) -> None:
         reply = signed.message
         run = self._runs.get(reply.terms.job_id if isinstance(reply, m.Partial | m.Winner) else reply.job_id)
         if run is not None and run.is_alive():
@@ -108,7 +134,7 @@ class Aggregator(Party):
             self._ping(inquiry.nonce, analyst)
         else:
             if inquiry.topic == "cancel" and self._store.analyst(inquiry.job_id) == analyst:
-                self._store.finish(inquiry.job_id, "cancelled", "The job was cancelled. What it had spent stays spent.")
+                self._store.finish(inquiry.job_id, "cancelled", "The job was cancelled.")
                 if (run := self._runs.get(inquiry.job_id)) is not None:
                     run.interrupt()
                 self._announce(inquiry.job_id)
@@ -131,13 +157,16 @@ class Aggregator(Party):
 
     def _ping(self, nonce: str, analyst: str) -> None:
         now = time.monotonic()
-        self._pings = {old: sent for old, sent in self._pings.items() if now - sent < _ONLINE_SECONDS} | {nonce: now}
+        self._pings = {old: sent for old, sent in self._pings.items() if now - sent < self._silence} | {nonce: now}
         self.offer_all([SITES, HOLDERS], m.Ping(nonce, analyst))
 
     def _on_presence(self, signed: Signed[m.Presence]) -> None:
         presence, name = signed.message, signed.sender.name
+        if presence.analyst == MARK and (run := self._runs.get(presence.nonce)) is not None and run.is_alive():
+            run.deliver(signed)
         if presence.nonce not in self._pings:
             return  # the answer to an old ping proves nothing about now
+        self._troubles[name] = presence.trouble
         self._seen[name] = time.monotonic()
         self._report(presence.analyst, presence.nonce, Relayed(signed.data))
         if presence.budget is not None and signed.sender.role == "site":

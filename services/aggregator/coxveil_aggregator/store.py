@@ -1,18 +1,23 @@
-"""The aggregator's file for one study: jobs, the sums of unfinished ones, and each site's latest standing."""
+"""The aggregator's file for one study: jobs, the rounds of unfinished ones, and each site's latest standing."""
 
-import secrets
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from coxveil_aggregator.spending import spending
 from coxveil_core.arrays import Floats, pack, unpack
+from coxveil_core.crypto.identity import digest
+from coxveil_core.engine.outcome import Checks
+from coxveil_core.kernel.query import Query
 from coxveil_core.storage import Database
+from coxveil_core.wire import envelope
+from coxveil_core.wire.driving import Agreement, seed_of
 from coxveil_core.wire.envelope import Signed
 from coxveil_core.wire.messages import Job
 from coxveil_core.wire.records import Standing
-from coxveil_core.wire.reports import JobNews, JobSummary, State
+from coxveil_core.wire.reports import Assurance, JobNews, JobSummary, State
 
 _SCHEMA = """
 CREATE TABLE jobs (id TEXT PRIMARY KEY, analyst TEXT NOT NULL, analysis TEXT NOT NULL, state TEXT NOT NULL,
@@ -24,22 +29,24 @@ CREATE TABLE receipts (job TEXT PRIMARY KEY, lines BLOB NOT NULL);
 CREATE TABLE sums (job TEXT, round INTEGER, request BLOB NOT NULL, total BLOB NOT NULL, PRIMARY KEY (job, round));
 CREATE TABLE standings (site TEXT PRIMARY KEY, queries INTEGER NOT NULL, standing BLOB NOT NULL)
 """
+_ADDITIONS = "CREATE TABLE IF NOT EXISTS assurances (job TEXT PRIMARY KEY, assurance BLOB NOT NULL)"
 _SUMMARY = "id, analysis, state, issued, expires, rounds"
 _UNFINISHED = "state IN ('waiting', 'running')"
 _LISTED_JOBS = 200
+_DIGEST_BYTES = 32
 
 
 @dataclass(frozen=True)
-class Agreement:
-    """What the sites' policies settled when they reserved the job."""
+class Sent:
+    """A round's request, and its sum once that is open. `query` is None if only another query's digest was kept."""
 
-    honest_sites: int
-    has_selector: bool
+    query: Query | None
+    total: Floats | None
 
 
 class JobStore:
     def __init__(self, path: Path | None) -> None:
-        self._db = Database(path, "job store", _SCHEMA)
+        self._db = Database(path, "job store", _SCHEMA, _ADDITIONS)
 
     def close(self) -> None:
         self._db.close()
@@ -50,7 +57,7 @@ class JobStore:
             "INSERT INTO jobs (id, analyst, analysis, state, issued, expires, signed, seed) "
             "VALUES (?, ?, ?, 'waiting', ?, ?, ?, ?)",
             *(message.id, job.sender.name, message.analysis, message.issued, message.expires, job.data),
-            secrets.token_bytes(16),
+            seed_of(job),
         )
 
     def analyst(self, job_id: str) -> str | None:
@@ -60,8 +67,9 @@ class JobStore:
     def signed(self, job_id: str) -> bytes:
         return bytes(self._db.value("SELECT signed FROM jobs WHERE id = ?", job_id))
 
-    def seed(self, job_id: str) -> int:
-        return int.from_bytes(self._db.value("SELECT seed FROM jobs WHERE id = ?", job_id), "big")
+    def seed(self, job_id: str) -> bytes:
+        """Stored, because earlier versions drew it at random."""
+        return bytes(self._db.value("SELECT seed FROM jobs WHERE id = ?", job_id))
 
     def unfinished(self) -> list[str]:
         return [job_id for (job_id,) in self._db.rows(f"SELECT id FROM jobs WHERE {_UNFINISHED} ORDER BY issued")]
@@ -72,7 +80,18 @@ class JobStore:
         if summary.state != "done":
             return JobNews(summary, note)
         lines = self._db.value("SELECT lines FROM receipts WHERE job = ?", job_id)
-        return JobNews(summary, note, signed, result, unpack(lines, tuple[str, ...]) if lines else (), finished)
+        receipts = unpack(lines, tuple[str, ...]) if lines else ()
+        return JobNews(summary, note, signed, result, receipts, finished, self._assurance(job_id))
+
+    def _assurance(self, job_id: str) -> Assurance:
+        data = self._db.value("SELECT assurance FROM assurances WHERE job = ?", job_id)
+        return Assurance() if data is None else unpack(data, Assurance)
+
+    def _assure(self, job_id: str, assurance: Assurance) -> None:
+        self._db.run("INSERT OR REPLACE INTO assurances VALUES (?, ?)", job_id, pack(assurance))
+
+    def save_endorsement(self, job_id: str, endorsement: bytes, salt: bytes) -> None:
+        self._assure(job_id, Assurance(self._assurance(job_id).checks, endorsement, salt))
 
     def summaries(self, analyst: str) -> tuple[JobSummary, ...]:
         query = f"SELECT {_SUMMARY} FROM jobs WHERE analyst = ? ORDER BY issued DESC LIMIT {_LISTED_JOBS}"
@@ -96,34 +115,60 @@ class JobStore:
             *(agreement.honest_sites, agreement.has_selector, job_id),
         )
 
-    def opened(self, job_id: str, round_: int) -> tuple[bytes, Floats] | None:
-        """The digest of the round's query, and its sum."""
-        rows = self._db.rows("SELECT request, total FROM sums WHERE job = ? AND round = ?", job_id, round_)
-        return (rows[0][0], np.frombuffer(rows[0][1], "<f8").copy()) if rows else None
+    def sent(self, job_id: str, round_: int, asked: Query) -> Sent | None:
+        """What went out in this round before a restart, if anything did."""
+        for request, total in self._db.rows(
+            "SELECT request, total FROM sums WHERE job = ? AND round = ?", job_id, round_
+        ):
+            query = asked if request == digest("query", pack(asked)) else _query(request)
+            return Sent(query, np.frombuffer(total, "<f8").copy() if total else None)
+        return None
+
+    def begin_round(self, job_id: str, round_: int, query: Query) -> bool:
+        """Record a request before it is sent. False if the job has ended, as its note would not count it."""
+        with self._db.transaction():
+            if not self._is_unfinished(job_id):
+                return False
+            self._db.run("INSERT OR IGNORE INTO sums VALUES (?, ?, ?, x'')", job_id, round_, pack(query))
+            return True
 
     def save_round(
         self,
         job_id: str,
         round_: int,
-        query: bytes,
         total: Floats,
         receipts: tuple[str, ...],
         standings: list[Standing],
+        checks: Checks,
     ) -> None:
         with self._db.transaction():
+            self._assure(job_id, Assurance(self._assurance(job_id).checks.plus(checks)))
             self.raise_standings(standings)
-            self._db.run("INSERT INTO sums VALUES (?, ?, ?, ?)", job_id, round_, query, total.astype("<f8").tobytes())
+            row = total.astype("<f8").tobytes(), job_id, round_
+            self._db.run("UPDATE sums SET total = ? WHERE job = ? AND round = ?", *row)
             self._db.run("INSERT OR REPLACE INTO receipts VALUES (?, ?)", job_id, pack(receipts))
             self._db.run("UPDATE jobs SET rounds = ? WHERE id = ?", round_, job_id)
 
     def finish(self, job_id: str, state: State, note: str, result: bytes = b"") -> None:
-        """The first ending stands."""
+        """The first ending stands. The note of a job that has no result ends with what it spent."""
         with self._db.transaction():
+            if state != "done" and self._is_unfinished(job_id):
+                note = f"{note} {self._spending(job_id)}"
             self._db.run(
                 f"UPDATE jobs SET state = ?, note = ?, result = ?, finished = ? WHERE id = ? AND {_UNFINISHED}",
                 *(state, note, result, time.time(), job_id),
             )
             self._db.run("DELETE FROM sums WHERE job = ?", job_id)
+
+    def _is_unfinished(self, job_id: str) -> bool:
+        return bool(self._db.rows(f"SELECT 1 FROM jobs WHERE id = ? AND {_UNFINISHED}", job_id))
+
+    def _spending(self, job_id: str) -> str:
+        agreement = self.agreement(job_id)
+        rows = self._db.rows("SELECT request, length(total) FROM sums WHERE job = ?", job_id)
+        sent = [None if (query := _query(request)) is None else query.mechanism for request, _ in rows]
+        job, settled = envelope.reopen(self.signed(job_id), Job), all(length for _, length in rows)
+        return spending(job, sent, agreement.honest_sites if agreement else 1, settled=settled)
 
     def standings(self) -> dict[str, Standing]:
         return {site: unpack(data, Standing) for site, data in self._db.rows("SELECT site, standing FROM standings")}
@@ -137,3 +182,8 @@ class JobStore:
                     "DO UPDATE SET queries = ?2, standing = ?3 WHERE queries <= ?2 AND standing != ?3",
                     *(standing.site, standing.queries, pack(standing)),
                 )
+
+
+def _query(request: bytes) -> Query | None:
+    """None for a round that an earlier version stored, which kept only its query's digest."""
+    return None if len(request) == _DIGEST_BYTES else unpack(request, Query)

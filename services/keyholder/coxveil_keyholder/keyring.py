@@ -2,28 +2,41 @@
 
 import time
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from coxveil_core.arrays import pack, unpack
 from coxveil_core.crypto.ceremony import Ceremony, Deal, Keys, Opening
 from coxveil_core.crypto.identity import digest
 from coxveil_core.crypto.scheme import SchemeName
+from coxveil_core.crypto.sharing import key_seed
 from coxveil_core.errors import RefusalError
-from coxveil_core.wire.messages import Commit, Reveal
+from coxveil_core.study.study import Roster
+from coxveil_core.wire.messages import Commit, Dealt, Reveal
 from coxveil_core.wire.party import Party, log
 from coxveil_core.wire.transport import HOLDERS
 from coxveil_keyholder.store import KeyStore
 
 _ASK_SECONDS = 3.0
+LOST_KEYS = (
+    "It has lost its share of the key. Its operator must restore the key store from a backup, "
+    "or ask the coordinator to run `coxveil study rotate`."
+)
 
 
-class _State(Struct):
+class KeyState(Struct):
     """Saved before anything that rests on it is sent: a holder never deals twice, nor swaps a commitment."""
 
     deal: Deal
     commitments: dict[str, bytes]
     opening: Opening | None = None
     keys: Keys | None = None
+    lost: bool = False
+    """Another holder has an earlier commitment from this one, so the ceremony cannot finish."""
+
+
+def stored_state(store: KeyStore, roster: Roster, scheme: SchemeName) -> KeyState | None:
+    saved = store.key_state(key_seed(roster, scheme))
+    return None if saved is None else unpack(saved, KeyState)
 
 
 class Keyring:
@@ -32,12 +45,13 @@ class Keyring:
         self._ceremony = Ceremony(party.identity, party.roster, scheme)
         self._openings: dict[str, Opening] = {}
         self._asked = -_ASK_SECONDS
-        self._state: _State | None = None
+        self._state: KeyState | None = None
         self.seed = self._ceremony.seed
         self.keys: Keys | None = None
         self.key_digest = b""
-        if (saved := store.key_state(self.seed)) is not None:
-            self._adopt(unpack(saved, _State))
+        if (saved := stored_state(store, party.roster, scheme)) is not None:
+            self._adopt(saved)
+        party.watches.append(lambda: LOST_KEYS if self._state is not None and self._state.lost else "")
 
     @property
     def under_way(self) -> bool:
@@ -52,15 +66,15 @@ class Keyring:
     def on_commit(self, holder: str, commit: Commit) -> None:
         state, me = self._started(), self._party.name
         if state.commitments.get(holder, commit.commitment) != commit.commitment:
+            self._party.send(holder, Dealt(self._scheme, state.commitments[holder]))
             raise RefusalError(
                 "ceremony", f"{holder} has dealt anew, so it has lost its key store. Rotate the study's key."
             )
         if holder not in state.commitments:
             commitments = state.commitments | {holder: commit.commitment}
             complete = len(commitments) == len(self._party.roster.holders)
-            state = _State(
-                state.deal, commitments, self._ceremony.reveal(state.deal, commitments) if complete else None
-            )
+            opening = self._ceremony.reveal(state.deal, commitments) if complete else None
+            state = structs.replace(state, commitments=commitments, opening=opening)
             self._save(state)
             if state.opening is not None:
                 self._party.send(HOLDERS, Reveal(self._scheme, state.opening))
@@ -76,27 +90,38 @@ class Keyring:
             self._openings[holder] = reveal.opening
             self._finish()
 
+    def on_dealt(self, holder: str, dealt: Dealt) -> None:
+        state, me = self._state, self._party.name
+        if state is None or holder == me:
+            return
+        if not dealt.commitment:
+            if holder in state.commitments:
+                self._party.send(holder, Dealt(self._scheme, state.commitments[holder]))
+        elif state.keys is None and not state.lost and dealt.commitment != state.commitments[me]:
+            self._save(structs.replace(state, lost=True))
+            log.error("%s cannot serve. %s", me, LOST_KEYS)
+
     def _finish(self) -> None:
         state, others = self._state, len(self._party.roster.holders) - 1
         if state is None or state.opening is None or state.keys is not None or len(self._openings) < others:
             return
         openings, self._openings = self._openings, {}
         keys = self._ceremony.finish(state.deal, state.commitments, openings)
-        self._save(_State(state.deal, state.commitments, state.opening, keys))
+        self._save(KeyState(state.deal, state.commitments, state.opening, keys))
         log.info("%s holds its share of the %s key %s", self._party.name, self._scheme, self.key_digest.hex()[:16])
 
-    def _started(self) -> _State:
+    def _started(self) -> KeyState:
         if self._state is None:
             deal, me = self._ceremony.deal(), self._party.name
-            self._save(_State(deal, {me: self._ceremony.commitment(me, deal.shares)}))
+            self._save(KeyState(deal, {me: self._ceremony.commitment(me, deal.shares)}))
         assert self._state is not None
         return self._state
 
-    def _save(self, state: _State) -> None:
+    def _save(self, state: KeyState) -> None:
         self._store.save_key_state(self.seed, pack(state))
         self._adopt(state)
 
-    def _adopt(self, state: _State) -> None:
+    def _adopt(self, state: KeyState) -> None:
         if state.keys is not None:
             self.key_digest = digest("joint-key", state.keys.joint)
         self._state, self.keys = state, state.keys

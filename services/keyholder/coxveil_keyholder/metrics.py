@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from coxveil_core.monitoring import Scraped, counter, labels_of, refusals, spending
+from coxveil_core.monitoring import Scraped, build_info, counter, labels_of, refusals, spending
 from coxveil_keyholder.service import KeyHolder
 
 
@@ -21,5 +21,6 @@ def collector(holders: Sequence[KeyHolder]) -> Collector:
             ((labels_of(holder), holder.decryptions()) for holder in holders),
         )
         yield refusals(holders)
+        yield build_info(holders)
 
     return Scraped(read)

@@ -4,12 +4,14 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from coxveil_core.arrays import pack, unpack
 from coxveil_core.crypto.identity import Identity
 from coxveil_core.errors import RefusalError
 from coxveil_core.storage import Database
 from coxveil_core.study.study import Card
-from coxveil_core.wire.messages import Terms
-from coxveil_core.wire.records import Decryption, Entry, Release, read_record, sign_record
+from coxveil_core.wire.messages import Claim, Terms
+from coxveil_core.wire.records import SCREENING_CHARGE, Decryption, Entry, Release, read_record, sign_record
+from coxveil_keyholder import transcripts
 
 _SCHEMA = """
 CREATE TABLE keys (seed BLOB PRIMARY KEY, state BLOB NOT NULL);
@@ -23,11 +25,18 @@ CREATE TABLE answers (job TEXT PRIMARY KEY, round INTEGER NOT NULL, recipient TE
 CREATE TABLE draws (job TEXT, round INTEGER, winner BLOB NOT NULL, PRIMARY KEY (job, round));
 CREATE TABLE closed (job TEXT PRIMARY KEY, expires REAL NOT NULL)
 """
+_ADDITIONS = """
+CREATE TABLE IF NOT EXISTS claims (job TEXT, round INTEGER, claim BLOB NOT NULL, winner BLOB NOT NULL,
+                                   PRIMARY KEY (job, round));
+CREATE TABLE IF NOT EXISTS copies (job TEXT, round INTEGER, recipient TEXT NOT NULL, partial BLOB NOT NULL,
+                                   PRIMARY KEY (job, round));
+"""
 
 
 class KeyStore:
     def __init__(self, path: Path | None) -> None:
-        self._db = Database(path, "key store", _SCHEMA)
+        self._db = Database(path, "key store", _SCHEMA, _ADDITIONS + transcripts.SCHEMA)
+        self.transcripts = transcripts.Transcripts(self._db)
 
     def close(self) -> None:
         self._db.close()
@@ -45,7 +54,6 @@ class KeyStore:
 
     def keep_receipt(self, site: Card, line: str, entry: Entry, digest: str) -> None:
         """Store a verified receipt, unless it cannot be of one history with those that the site signed before."""
-        assert isinstance(entry.event, Release)
         with self._db.transaction():
             neighbour = "SELECT line FROM receipts WHERE site = ? AND sequence {} ? ORDER BY sequence {} LIMIT 1"
             earlier, later = (
@@ -62,13 +70,25 @@ class KeyStore:
                     f"The ledger of {site.name} contradicts its earlier receipts, as after a restore from a backup. "
                     "Its operator must run `coxveil ledger recover`.",
                 )
-            row = site.signing_key, entry.sequence, entry.event.analyst, line
+            row = (
+                site.signing_key,
+                entry.sequence,
+                entry.event.analyst if isinstance(entry.event, Release) else "",
+                line,
+            )
             self._db.run("INSERT INTO receipts VALUES (?, ?, ?, ?)", *row)
 
     def latest_receipts(self, site: Card) -> tuple[str, ...]:
-        """The last for each analyst, newest first."""
+        """The last for each analyst, and the last that voided the guarantee with no release, newest first."""
         query = "SELECT line, max(sequence) FROM receipts WHERE site = ? GROUP BY analyst ORDER BY 2 DESC LIMIT 4096"
         return tuple(line for line, _ in self._db.rows(query, site.signing_key))
+
+    def is_from_first_release(self, site: Card, request: bytes) -> bool:
+        """Whether the site's own receipt for this round shows that it runs version 0.1.0."""
+        query = "SELECT line FROM receipts WHERE site = ? AND instr(line, ?) ORDER BY sequence DESC LIMIT 1"
+        line = self._db.value(query, site.signing_key, request.hex())
+        release = None if line is None else read_record(line, Entry, None)[0].event
+        return isinstance(release, Release) and release.request == request.hex() and not release.units
 
     def answered(self, job: str, round_: int) -> bytes | None:
         """The digest of the request that was answered in this round."""
@@ -83,9 +103,10 @@ class KeyStore:
         study: str,
         terms: Terms,
         receipts: dict[str, tuple[int, str]],
-        partial: bytes,
+        partials: dict[str, bytes],
         expires: float,
     ) -> None:
+        """`partials` has the signed message for the round's recipient, and any copy for the verifier."""
         with self._db.transaction():
             last = self._db.value("SELECT line FROM decryptions ORDER BY sequence DESC LIMIT 1")
             record = Decryption(
@@ -104,8 +125,12 @@ class KeyStore:
             self._db.run("INSERT INTO decryptions VALUES (?, ?, ?, ?, ?)", *row)
             # Only a job's latest round can still be wanted.
             self._db.run("DELETE FROM answers WHERE job = ? AND round < ?", terms.job_id, terms.round)
-            answer = terms.job_id, terms.round, terms.recipient, expires, partial
+            answer = terms.job_id, terms.round, terms.recipient, expires, partials[terms.recipient]
             self._db.run("INSERT OR IGNORE INTO answers VALUES (?, ?, ?, ?, ?)", *answer)
+            for verifier in partials.keys() - {terms.recipient}:
+                self._db.run("DELETE FROM copies WHERE job = ? AND round < ?", terms.job_id, terms.round)
+                copy = terms.job_id, terms.round, verifier, partials[verifier]
+                self._db.run("INSERT INTO copies VALUES (?, ?, ?, ?)", *copy)
 
     def decryptions(self) -> int:
         return int(self._db.value("SELECT coalesce(max(sequence) + 1, 0) FROM decryptions"))
@@ -116,17 +141,29 @@ class KeyStore:
     def receipts(self) -> Iterator[str]:
         return self._db.scan("receipts", "line")
 
-    def answer(self, job: str, round_: int) -> tuple[str, bytes] | None:
-        """The recipient and the signed partial decryption."""
-        rows = self._db.rows("SELECT recipient, partial FROM answers WHERE job = ? AND round = ?", job, round_)
-        return rows[0] if rows else None
+    def answers(self, job: str, round_: int) -> dict[str, bytes]:
+        """The signed partial decryptions, by recipient."""
+        select = "SELECT recipient, partial FROM {} WHERE job = ? AND round = ?"
+        return dict(row for table in ("answers", "copies") for row in self._db.rows(select.format(table), job, round_))
 
     def draw(self, job: str, round_: int) -> bytes | None:
         winner: bytes | None = self._db.value("SELECT winner FROM draws WHERE job = ? AND round = ?", job, round_)
         return winner
 
-    def save_draw(self, job: str, round_: int, winner: bytes) -> None:
-        self._db.run("INSERT INTO draws VALUES (?, ?, ?)", job, round_, winner)
+    def claim(self, job: str, round_: int) -> Claim | None:
+        """That of a draw which may not be published yet."""
+        data = self._db.value("SELECT claim FROM claims WHERE job = ? AND round = ?", job, round_)
+        return None if data is None else unpack(data, Claim)
+
+    def save_claim(self, claim: Claim, winner: bytes) -> None:
+        row = claim.terms.job_id, claim.terms.round, pack(claim), winner
+        self._db.run("INSERT INTO claims VALUES (?, ?, ?, ?)", *row)
+
+    def publish_draw(self, job: str, round_: int) -> None:
+        with self._db.transaction():
+            where = "WHERE job = ? AND round = ?"
+            self._db.run(f"INSERT INTO draws SELECT job, round, winner FROM claims {where}", job, round_)
+            self._db.run(f"DELETE FROM claims {where}", job, round_)
 
     def is_closed(self, job: str) -> bool:
         return bool(self._db.rows("SELECT 1 FROM closed WHERE job = ?", job))
@@ -135,19 +172,23 @@ class KeyStore:
         with self._db.transaction():
             self._db.run("INSERT OR IGNORE INTO closed VALUES (?, ?)", job, expires)
             self._db.run("DELETE FROM answers WHERE job = ?", job)
+            self._db.run("DELETE FROM copies WHERE job = ?", job)
+            self.transcripts.forget(job)
 
     def prune(self) -> None:
         with self._db.transaction():
             self._db.run("DELETE FROM answers WHERE expires < ?", time.time())
+            self._db.run("DELETE FROM copies WHERE job NOT IN (SELECT job FROM answers)")
+            self.transcripts.prune()
             self._db.run("DELETE FROM closed WHERE expires < ?", time.time())
 
 
 def _follows(earlier: Entry, earlier_digest: str, later: Entry) -> bool:
     """A data set's other studies leave gaps between the receipts that one key holder sees."""
-    assert isinstance(later.event, Release)
+    charge = later.event.charge if isinstance(later.event, Release) else SCREENING_CHARGE
     return (
         later.sequence > earlier.sequence
         and (later.sequence > earlier.sequence + 1 or later.previous == earlier_digest)
         and later.time >= earlier.time
-        and later.totals.covers(earlier.totals.plus(later.event.charge))
+        and later.totals.covers(earlier.totals.plus(charge))
     )

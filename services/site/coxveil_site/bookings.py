@@ -1,5 +1,6 @@
 """A site's jobs, in the ledger's file so that a charge and its answer are one transaction."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,12 +8,13 @@ from typing import Literal
 
 from coxveil_core import limits
 from coxveil_core.arrays import pack, unpack
-from coxveil_core.errors import InputError, RefusalError
-from coxveil_core.privacy import zcdp
+from coxveil_core.errors import RefusalError
+from coxveil_core.kernel import zcdp
 from coxveil_core.study.study import Study
 from coxveil_core.wire.envelope import Signed
 from coxveil_core.wire.messages import Budget, Job
-from coxveil_core.wire.records import SCREENING_CHARGE, Release, Screening, Standing, Totals
+from coxveil_core.wire.records import SCREENING_CHARGE, Release, Screening, Totals
+from coxveil_site import repricing
 from coxveil_site.ledger import Ledger
 from coxveil_site.policy import Policy
 
@@ -45,8 +47,10 @@ class StoredAnswer:
 
 
 class Bookings:
-    def __init__(self, ledger: Ledger, policy: Policy) -> None:
-        self._ledger, self._policy, self._db = ledger, policy, ledger.db
+    def __init__(self, ledger: Ledger, policy: Policy, study: Study | None = None) -> None:
+        """With a `study`, its cap applies too."""
+        self._ledger, self._policy, self._db, self._study = ledger, policy, ledger.db, study
+        self._study_cap = None if study is None else policy.study_cap(study)
 
     def find(self, job_id: str) -> Booking | None:
         return next(iter(self._select("id = ?", job_id)), None)
@@ -62,11 +66,8 @@ class Bookings:
         rest = message.rho or 0.0, message.expires, pack(Totals()), extract, b"" if state == "closed" else job.data
         self._db.run(f"INSERT OR REPLACE INTO jobs VALUES ({'?, ' * 10}?)", message.id, job.digest, *who, state, *rest)
 
-    def decide(self, job_id: str, *, approve: bool) -> None:
-        with self._db.transaction():
-            if job_id not in {booking.id for booking in self.in_state("held")}:
-                raise InputError(f"No job {job_id} is waiting for approval. See `coxveil approvals list`.")
-            self._db.run("UPDATE jobs SET state = ? WHERE id = ?", "approved" if approve else "denied", job_id)
+    def set_state(self, job_id: str, state: State) -> None:
+        self._db.run("UPDATE jobs SET state = ? WHERE id = ?", state, job_id)
 
     def reserve(self, study: Study, job: Signed[Job], extract: bytes, key: bytes) -> None:
         with self._db.transaction():
@@ -80,6 +81,8 @@ class Bookings:
             self._require_unprotected_left()
         elif rho > (left := self.rho_left(job.sender.name)):
             whose = "It has" if left == self.rho_left(None) else f"It allows {job.sender.name}"
+            if self._study is not None and left == self._study_rho_left():
+                whose = f"Its cap for {self._study.name} has"
             raise RefusalError(
                 "budget",
                 f"{whose} budget left for a job of ε = {zcdp.affordable_epsilon(left, delta):g} (ρ = {left:.4g}), "
@@ -88,8 +91,7 @@ class Bookings:
 
     def budget(self, analyst: str | None, study: str) -> Budget:
         """It lists the open jobs of the study with this id, and of no other."""
-        head, allowance = self._ledger.head()[0], self._policy.budget
-        standing = Standing(head.site, head.dataset, head.sequence, head.totals, allowance.epsilon, allowance.delta)
+        standing = repricing.standing(self._ledger, self._policy)
         jobs = tuple(job.id for job in self.in_state("open") if job.study == study)
         return Budget(standing, self.rho_reserved(), self.rho_left(analyst), self.unprotected_left(), jobs)
 
@@ -98,12 +100,23 @@ class Bookings:
 
     def rho_left(self, analyst: str | None) -> float:
         """For admitting jobs. `charge` checks each release again, rounding up."""
-        with self._db.transaction():
-            left = self._policy.budget.rho - self._ledger.head()[0].totals.rho - self.rho_reserved()
+        with self._db.snapshot():
+            left = self._policy.budget.rho - repricing.totals(self._ledger, self._policy).rho - self.rho_reserved()
             if analyst is not None:
-                own = self._policy.analyst_rho - self._ledger.analyst_rho(analyst) - self.rho_reserved(analyst)
-                left = min(left, own)
-        return max(0.0, left)
+                spent = repricing.analyst_rho(self._ledger, self._policy, analyst)
+                left = min(left, self._policy.analyst_rho - spent - self.rho_reserved(analyst))
+            return max(0.0, min(left, self._study_rho_left()))
+
+    def _study_rho_left(self) -> float:
+        if self._study is None or self._study_cap is None:
+            return math.inf
+        study_id = self._study.roster.id
+        reserved = sum(job.rho - job.spent.rho for job in self.in_state("open") if job.study == study_id)
+        return max(0.0, self._study_cap - repricing.study_rho(self._ledger, self._policy, study_id) - reserved)
+
+    def study_rho_after(self, booking: Booking, charge: Totals) -> float:
+        with self._db.snapshot():
+            return zcdp.add(self._ledger.study_spending().totals().get(booking.study, 0.0), charge.rho)
 
     def unprotected_left(self) -> int | None:
         allowed = self._policy.unprotected
@@ -127,6 +140,8 @@ class Bookings:
             raise RefusalError("budget", "The round would spend more than the job reserved.")
         elif totals.rho > self._policy.budget.rho or analyst_rho > self._policy.analyst_rho:
             raise RefusalError("budget", "The round would spend more than its policy now allows.")
+        elif self._study_cap is not None and self.study_rho_after(booking, charge) > self._study_cap:
+            raise RefusalError("budget", "The round would spend more than its policy now allows this study.")
         return totals, spent, analyst_rho
 
     def charge(
@@ -151,6 +166,12 @@ class Bookings:
             self._db.run("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?)", *row)
             return answer
 
+    def grant_draw(self, job_id: str, round_: int, draw: str) -> bool:
+        """Whether this is the round's only draw. That is on disk before the selector hears it."""
+        with self._db.transaction():
+            self._db.run("INSERT OR IGNORE INTO draws VALUES (?, ?, ?)", job_id, round_, draw)
+            return bool(self._db.value("SELECT draw FROM draws WHERE job = ? AND round = ?", job_id, round_) == draw)
+
     def charge_screening(self, booking: Booking) -> None:
         """Record that an unprotected job failed on the rows, and end it, so that it cannot ask again."""
         with self._db.transaction():
@@ -173,8 +194,8 @@ class Bookings:
         for job in self._select(f"{_LIVE} AND ({condition})", *arguments):
             with self._db.transaction():
                 self._db.run("UPDATE jobs SET state = 'closed', signed = x'' WHERE id = ?", job.id)
-                self._db.run("DELETE FROM answers WHERE job = ?", job.id)
-                self._db.run("DELETE FROM job_keys WHERE job = ?", job.id)
+                for table in ("answers", "job_keys", "draws", "step_accounts"):
+                    self._db.run(f"DELETE FROM {table} WHERE job = ?", job.id)
 
     def _require_unprotected_left(self) -> None:
         if not self.unprotected_left():

@@ -12,6 +12,7 @@ import numpy as np
 
 from coxveil_core import limits
 from coxveil_core.arrays import Floats
+from coxveil_core.crypto.flooding import CKKS_QUERY_BITS
 from coxveil_core.crypto.ring import Mould, Words
 from coxveil_core.errors import CoxveilError
 
@@ -37,8 +38,10 @@ def _library() -> tuple[Any, int]:
     except ImportError as error:
         raise CoxveilError(
             f"OpenFHE does not load on Python {platform.python_version()}, {platform.platform()} ({error}). "
-            "Its wheels need x86-64 Linux, libgomp, and either Python 3.10 with glibc 2.34 or Python 3.12 with "
-            "glibc 2.38. Use `make install`, which picks a Python that fits, or the Docker images."
+            "Services, the demo and encrypted `--local` jobs need it. Remote jobs, rehearsals, reports and audits do "
+            "not. Run this command in the Docker image (`docker build -f docker/Dockerfile --target cli .` in a "
+            "clone), or use `make install`, which picks a Python that fits. OpenFHE's wheels need x86-64 Linux, "
+            "libgomp, and either Python 3.10 with glibc 2.34 or Python 3.12 with glibc 2.38."
         ) from error
     finally:
         if before is None:
@@ -169,5 +172,5 @@ def _ckks(fhe: Any) -> Any:
     parameters.SetFirstModSize(60)
     parameters.SetDecryptionNoiseMode(fhe.NOISE_FLOODING_DECRYPT)
     parameters.SetExecutionMode(fhe.EXEC_EVALUATION)
-    parameters.SetNoiseEstimate(_CKKS_NOISE_BITS)
+    parameters.SetNoiseEstimate(_CKKS_NOISE_BITS + CKKS_QUERY_BITS)
     return parameters

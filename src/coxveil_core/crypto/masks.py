@@ -1,14 +1,17 @@
 """Pairwise masks (Bonawitz et al., 2017): they cancel only in the sum over all sites for one and the same request."""
 
 import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from numpy.typing import NDArray
 
 from coxveil_core.arrays import Ints
 from coxveil_core.crypto.identity import Identity, digest
 from coxveil_core.crypto.residues import PRIMES
-from coxveil_core.crypto.ring import uniform
 from coxveil_core.study.study import Roster
 
-_BATCH_VALUES = 2**15
+_BITS = max(PRIMES).bit_length()
+_FROM_ZERO = modes.CTR(bytes(16))
+"""Every key is used for one stream alone."""
 
 
 class Masks:
@@ -22,12 +25,22 @@ class Masks:
 
     def for_request(self, request: bytes, width: int, slots: int) -> Ints:
         """A row for each prime."""
-        mask = np.zeros((width, slots), np.int64)
-        # A study's work here grows with the square of its sites, so many pairs are expanded at once.
-        at_once = max(1, _BATCH_VALUES // slots)
-        for first in range(0, len(self._pairs), at_once):
-            signs, secrets = zip(*self._pairs[first : first + at_once], strict=True)
-            seeds = [digest("mask", secret, request) for secret in secrets]
-            for row, prime in zip(mask, PRIMES, strict=False):
-                row += np.array(signs) @ uniform(seeds, prime, slots).view(np.int64)
-        return mask
+        mask, moduli = np.zeros(width * slots, np.int64), np.repeat(np.array(PRIMES[:width], np.int32), slots)
+        for sign, secret in self._pairs:
+            (np.add if sign > 0 else np.subtract)(mask, below(digest("mask", secret, request), moduli), out=mask)
+        return mask.reshape(width, slots)
+
+
+def below(key: bytes, moduli: NDArray[np.int32]) -> NDArray[np.int32]:
+    """An integer below each modulus, by AES-256 in counter mode and rejection, so without bias."""
+    stream = Cipher(algorithms.AES256(key), _FROM_ZERO).encryptor()
+
+    def draw(count: int) -> NDArray[np.int32]:
+        return np.asarray(np.frombuffer(stream.update(bytes(4 * count)), "<i4") & (2**_BITS - 1))
+
+    values = draw(len(moduli))
+    rejected = (values >= moduli).nonzero()[0]
+    while len(rejected):
+        values[rejected] = draw(len(rejected))
+        rejected = rejected[values[rejected] >= moduli[rejected]]
+    return values

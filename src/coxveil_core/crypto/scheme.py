@@ -17,11 +17,14 @@ SchemeName = Literal["bfv", "ckks"]
 SCHEMES: tuple[SchemeName, ...] = ("bfv", "ckks")
 _VOID_SPREAD = 2**26
 _CKKS_TOLERANCE = 1e-3
+# Flooding has a fixed size, so values that are encrypted larger open more precisely. A thousand void slots then reach
+# 2^46, where the modulus holds 2^59. A chunk's leading 1 is magnified too, so parties that differ here open no sum.
+_CKKS_GAIN = 2**10
 
 
 @dataclass(frozen=True)
 class Shape:
-    """A vector of `slots` values, as residues modulo `width` primes under BFV, or as they are under CKKS.
+    """A vector of `slots` values, as residues modulo `width` primes under BFV, or magnified under CKKS.
 
     Each prime's row of residues is cut into chunks, and each chunk is a ciphertext modulo that prime. Where it saves
     ciphertexts, as with a short vector, all the residues travel as halves in the first prime's row. A chunk starts
@@ -58,7 +61,7 @@ class Shape:
             rows = values.astype(np.float64)[None]
             rows[0, void] = uniform([secrets.token_bytes(32)], 2**53, int(void.sum()))[0] / 2**53 * _VOID_SPREAD
         return b"".join(
-            lane.encrypt(key, seed, np.insert(rows[row, chunk].astype(np.float64), 0, 1))
+            lane.encrypt(key, seed, np.insert(rows[row, chunk].astype(np.float64), 0, 1) * self._gain)
             for lane, row, chunk in self._pieces()
         )
 
@@ -74,7 +77,7 @@ class Shape:
         summed = self.ring.sum(self.ring.read(partial, self.ciphertexts) for partial in partials)
         rows = np.empty(self._layout)
         for polynomial, (lane, row, chunk) in zip(summed, self._pieces(), strict=True):
-            decoded, used = lane.decode(polynomial), chunk.stop - chunk.start
+            decoded, used = lane.decode(polynomial) / self._gain, chunk.stop - chunk.start
             if not np.abs(np.append(decoded[0] - sites, decoded[1 + used :])).max() < _CKKS_TOLERANCE:
                 raise RefusalError("fusion", "The partial decryptions do not open to a sum over all the sites.")
             rows[row, chunk] = decoded[1 : 1 + used]
@@ -82,6 +85,10 @@ class Shape:
             return rows.ravel()
         integers = rows.astype(np.int64)
         return residues.combine(residues.rejoin(integers, self.width) if self._halved else integers)
+
+    @property
+    def _gain(self) -> int:
+        return _CKKS_GAIN if self.scheme == "ckks" else 1
 
     @property
     def _halved(self) -> bool:

@@ -22,7 +22,7 @@ def dealers(roster: Roster) -> list[str]:
 def key_seed(roster: Roster, scheme: SchemeName) -> bytes:
     """Names one joint key and seeds its common polynomial. It hashes every holder's keys, so no one party picks it.
 
-    It leaves out sites and analysts, so the key outlives an amendment of those.
+    It leaves out sites and analysts, so the key outlives their joining. Removing a site raises `key_epoch`.
     """
     holders = [roster.cards[name] for name in roster.holders]
     keys = [(card.name, card.signing_key, card.sealing_key) for card in holders]

@@ -14,3 +14,5 @@ EXPANSION_STEPS = 200_000
 STRATA = 10_000
 STRATA_CALLS = 10
 KNOTS = 30
+STATUS_PARTS = 12  # event columns and tests on other columns, in one status
+STATUS_CASES = 2**16  # combinations of their values

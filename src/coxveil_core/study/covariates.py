@@ -12,6 +12,7 @@ from coxveil_core.arrays import Bools, Floats, Ints
 from coxveil_core.errors import InputError
 from coxveil_core.study import bounds, intervals
 from coxveil_core.study.codes import quoted
+from coxveil_core.study.data_splines import data_splines
 from coxveil_core.study.dictionary import Dictionary
 from coxveil_core.study.expressions import Values, compile_expression
 from coxveil_core.study.intervals import Interval
@@ -72,6 +73,10 @@ class Covariates:
         ]
         self.has_offset = bool(offsets)
         self.columns = frozenset[str]().union(*(node.names for label, node in nodes.items() if label not in clusters))
+        self.splines = data_splines(nodes.values(), dictionary)
+        self.bases = frozenset(name for spline in self.splines for name in spline.columns)
+        """Among the `columns`, those that are derived from knots."""
+        self.columns |= self.bases
         self._variables = {
             label: compile_variable(node, dictionary)
             for label, node in nodes.items()

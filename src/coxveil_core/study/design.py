@@ -13,18 +13,13 @@ LEFT_OUT_REASONS = ("filter", "missing value", "undefined transform", "non-posit
 
 
 @dataclass(frozen=True)
-class Design:
+class ModelRows:
     """The rows that a model keeps, in the table's order. No array shares memory with the table.
 
-    `cause` is 0 for a censored row and otherwise the cause that occurred, whichever cause the formula chose.
-    `event` marks those chosen, or any cause if none was. `patient` and `cluster` count from 0 with no gaps.
+    `patient` and `cluster` count from 0 with no gaps.
     """
 
     x: Floats
-    stop: Floats
-    start: Floats | None
-    event: Bools
-    cause: Ints
     stratum: Ints
     offset: Floats | None
     weights: Floats | None
@@ -64,6 +59,20 @@ class Design:
         order = np.argsort(self.patient, kind="stable")
         firsts = np.searchsorted(self.patient[order], np.arange(self.patients))
         return np.add.reduceat(row_vectors[order], firsts, axis=0, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Design(ModelRows):
+    """The rows of a survival model.
+
+    `cause` is 0 for a censored row and otherwise the cause that occurred, whichever cause the formula chose.
+    `event` marks those chosen, or any cause if none was.
+    """
+
+    stop: Floats
+    start: Floats | None
+    event: Bools
+    cause: Ints
 
 
 def renumbered(labels: Ints | Floats) -> tuple[Ints, int]:

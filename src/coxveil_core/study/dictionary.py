@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from typing import Literal
 
 from msgspec import Struct
 
@@ -19,11 +20,12 @@ class _Column(Struct, frozen=True, tag_field="type", forbid_unknown_fields=True,
 
 
 class Time(_Column, frozen=True, tag="time"):
-    """`max` is the public horizon. `resolution` spaces the grid of pooled risk sets and curves."""
+    """`max` is the public horizon. `resolution` spaces the grid of pooled risk sets and curves. `unit` labels axes."""
 
     max: float
     resolution: float = 1.0
     round_up: bool = False
+    unit: Literal["hours", "days", "weeks", "months", "years"] | None = None
 
     def __post_init__(self) -> None:
         if not (0 < self.max < math.inf and 0 < self.resolution < math.inf):
@@ -31,26 +33,39 @@ class Time(_Column, frozen=True, tag="time"):
 
 
 class Event(_Column, frozen=True, tag="event", dict=True):
-    """Either one `event` code, or `causes`: the code of each competing cause, by name."""
+    """Either one `event` code, or `causes`: the code of each competing cause, by name.
 
-    censored: Code
+    `censored` may list several codes, which a table does not tell apart.
+    """
+
+    censored: Code | tuple[Code, ...]
     event: Code | None = None
     causes: dict[str, Code] | None = None
 
     def __post_init__(self) -> None:
         if (self.event is None) == (self.causes is None) or self.causes == {}:
             raise ValueError("give either `event`, with one code, or `causes`, with a code for each cause's name")
-        _check_codes(self.codes, "code")
+        if not self.censoring_codes:
+            raise ValueError("list at least one code under `censored`")
+        _check_codes(self.every_code, "code")
         _check_codes(("censored", *self.names), "name")
-        book = Codebook([(code, index) for index, code in enumerate(self.codes)])
+        book = Codebook(self._meanings)
         for index, name in enumerate(self.causes or (), 1):
             if book.find(name) not in (None, index):
                 raise ValueError(f"the cause {quoted(name)} is named like the code of another outcome; rename it")
 
     @property
     def codes(self) -> tuple[Code, ...]:
-        """In the order of a table's values: censoring first."""
-        return (self.censored, *(self.causes or {}).values()) if self.event is None else (self.censored, self.event)
+        """One for each of a table's values: the first censoring code, and then those of the causes."""
+        return (self.censoring_codes[0], *((self.causes or {}).values() if self.event is None else [self.event]))
+
+    @property
+    def censoring_codes(self) -> tuple[Code, ...]:
+        return tuple(self.censored) if isinstance(self.censored, tuple | list) else (self.censored,)
+
+    @property
+    def every_code(self) -> tuple[Code, ...]:
+        return (*self.censoring_codes, *self.codes[1:])
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -59,8 +74,12 @@ class Event(_Column, frozen=True, tag="event", dict=True):
 
     @cached_property
     def _codebook(self) -> Codebook[int]:
-        codes = [(code, index) for index, code in enumerate(self.codes)]
-        return Codebook(codes + [(name, index) for index, name in enumerate(self.causes or (), 1)])
+        return Codebook(self._meanings + [(name, index) for index, name in enumerate(self.causes or (), 1)])
+
+    @property
+    def _meanings(self) -> list[tuple[Code, int]]:
+        causes = [(code, index) for index, code in enumerate(self.codes[1:], 1)]
+        return [(code, 0) for code in self.censoring_codes] + causes
 
 
 class Number(_Column, frozen=True, tag="number"):
@@ -124,7 +143,7 @@ def spellings(column: Event | Category) -> str:
     """The valid codes, for a message."""
     if isinstance(column, Category):
         return listed(column.labels)
-    return listed(dict.fromkeys([*map(label, column.codes), *(column.causes or ())]))
+    return listed(dict.fromkeys([*map(label, column.every_code), *(column.causes or ())]))
 
 
 def find_column(dictionary: Dictionary, name: str) -> Column:

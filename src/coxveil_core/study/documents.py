@@ -50,17 +50,18 @@ def load_yaml(path: str | Path, kind: type[T]) -> T:
             data = file.read(bounds.DOCUMENT_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from error
-    _check_size(len(data), str(path))
-    try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from error
-    return parse_yaml(text, kind, str(path))
+    return parse_yaml(data, kind, str(path))
 
 
-def parse_yaml(text: str, kind: type[T], source: str) -> T:
-    """`source` names the text in messages."""
+def lines_of(path: Path) -> dict[_Path, int]:
+    """The line of each key in a file that `load_yaml` has read, for faults that are found later."""
+    reader = _Reader(str(path))
+    reader.read(path.read_bytes())
+    return reader.lines
+
+
+def parse_yaml(text: str | bytes, kind: type[T], source: str) -> T:
+    """`source` names the text in messages. PyYAML decodes bytes, as UTF-8 or by their byte order mark."""
     _check_size(len(text), source)
     reader = _Reader(source)
     document = reader.read(text)
@@ -118,7 +119,7 @@ class _Reader:
         self._values = 0
         self._events: Iterator[Any] = iter(())
 
-    def read(self, text: str) -> object:
+    def read(self, text: str | bytes) -> object:
         try:
             self._events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
             next(self._events)
@@ -135,7 +136,7 @@ class _Reader:
                 "bracket, and put quotes round text that holds punctuation."
             ) from error
         except (yaml.YAMLError, UnicodeError) as error:
-            raise InputError(f"{self.source} holds characters that YAML forbids. Save it as plain UTF-8.") from error
+            raise InputError(f"{self.source} is not UTF-8, or holds control characters. Save it as UTF-8.") from error
         return document
 
     def _value(self, event: Any, path: _Path) -> object:

@@ -13,7 +13,7 @@ import numpy as np
 from coxveil_core.arrays import Floats
 from coxveil_core.errors import InputError
 from coxveil_core.study import intervals
-from coxveil_core.study.codes import Code, quoted
+from coxveil_core.study.codes import Code, label, listed, quoted
 from coxveil_core.study.dictionary import (
     Category,
     Dictionary,
@@ -32,6 +32,7 @@ from coxveil_core.study.syntax import COMPARISONS, Node
 Values = Mapping[str, Floats]
 _Operation = Callable[..., Any]
 
+ROUNDINGS: dict[str, _Operation] = {"floor": np.floor, "ceiling": np.ceil, "round": np.rint, "as.integer": np.trunc}
 FUNCTIONS: dict[str, _Operation] = {
     "log": np.log,
     "log2": np.log2,
@@ -40,8 +41,10 @@ FUNCTIONS: dict[str, _Operation] = {
     "exp": np.exp,
     "sqrt": np.sqrt,
     "abs": np.abs,
+    **ROUNDINGS,
 }
 _EXTREMES: dict[str, _Operation] = {"pmin": np.minimum, "pmax": np.maximum}
+_EXTREMES_PRESENT: dict[str, _Operation] = {"pmin": np.fmin, "pmax": np.fmax}
 _ARITHMETIC: dict[str, _Operation] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
 _COMPARE = dict(
     zip(COMPARISONS, (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal), strict=True)
@@ -72,10 +75,15 @@ class Expression:
 
 def compile_expression(node: Node, dictionary: Dictionary) -> Expression:
     node = node.bare
+    if len(names := node.names) == 1:
+        (name,) = names
+        column = dictionary.get(name)
+        if isinstance(column, Event) and len(column.censoring_codes) > 1:
+            return _tabulated(node, name, column)
     if node.kind == "name":
         return _column(node.value, dictionary)
     if node.kind in ("number", "truth"):
-        value = np.float64(node.number if node.kind == "number" else node.value == "TRUE")
+        value = np.float64(node.number if node.kind == "number" else node.value.startswith("T"))
         return Expression(lambda _values: value, (value, value), node.kind == "truth")
     if node.kind == "call":
         return _call(node, dictionary)
@@ -91,16 +99,30 @@ def compile_expression(node: Node, dictionary: Dictionary) -> Expression:
     if mark in ("&", "|"):
         conditions = [compile_condition(part, dictionary) for part in node.parts]
         return _condition(_chained([_both if mark == "&" else _either] * len(node.marks), conditions))
-    if mark in (*_COMPARE, *_MEMBERSHIP) and len(node.parts) == 2:
+    if is_comparison(node):
         return _comparison(node.parts[0].bare, mark, node.parts[1].bare, dictionary)
     raise InputError(f"{quoted(node)} is neither a number nor a condition. Text can only be compared with a category.")
 
 
 def compile_condition(node: Node, dictionary: Dictionary) -> Expression:
+    """As in R, an event column or a number with levels is true wherever it is not 0."""
     expression = compile_expression(node, dictionary)
-    if not expression.logical:
+    if expression.logical:
+        return expression
+    column = dictionary[node.bare.value] if node.bare.kind == "name" else None
+    if isinstance(column, Event) and 0 not in column.every_code:
+        raise InputError(
+            f"{quoted(node)} has the codes {spellings(column)}, all of which R takes as true. Compare it with one, "
+            f"as in {quoted(f'{node} == {label(column.codes[1])}')}."
+        )
+    levels = (column.levels or ()) if isinstance(column, Number) else ()
+    if not (isinstance(column, Event) or 0 in levels or levels == (1,)):
         raise InputError(f"{quoted(node)} is not a condition. Compare it with a value, as in `age >= 60`.")
-    return expression
+    return _condition(lambda values: np.abs(np.sign(expression.evaluate(values))))
+
+
+def is_comparison(node: Node) -> bool:
+    return node.kind == "chain" and len(node.marks) == 1 and node.marks[0] in (*_COMPARE, *_MEMBERSHIP)
 
 
 def literal(node: Node) -> Code:
@@ -109,7 +131,7 @@ def literal(node: Node) -> Code:
     if node.kind == "text":
         return node.value
     if node.kind == "truth":
-        return node.value == "TRUE"
+        return node.value.startswith("T")
     if node.kind == "number":
         return node.number
     if node.kind == "prefix" and node.value in "+-" and node.parts[0].kind == "number":
@@ -153,6 +175,8 @@ def _column(name: str, dictionary: Dictionary) -> Expression:
         raise InputError(f"The id column {quoted(name)} may appear only in cluster().")
     if isinstance(column, Category | Event) and all(isinstance(code, bool) for code in column.codes):
         return _condition(_decoded(name, column))
+    if isinstance(column, Event) and not any(isinstance(code, str) for code in column.codes):
+        return Expression(_decoded(name, column), intervals.hull(map(float, column.codes)))
     if not isinstance(column, Number | Time):
         raise InputError(
             f"{quoted(name)} has the type {type_name(column)}, so it is not a number. "
@@ -166,14 +190,43 @@ def _column(name: str, dictionary: Dictionary) -> Expression:
 
 def _decoded(name: str, column: Category | Event) -> Callable[[Values], Floats]:
     """The reader of the codes themselves, which must be numbers or truths."""
-    codes = np.array([*column.codes, np.nan], np.float64)
-    return lambda values: codes[np.nan_to_num(values[name], nan=-1).astype(np.int64)]
+    return _looked_up(name, np.array([*column.codes, np.nan], np.float64))
+
+
+def _looked_up(name: str, results: Floats) -> Callable[[Values], Floats]:
+    """`results` has an entry for each of a coded column's values, and then one for a missing value."""
+    return lambda values: results[np.nan_to_num(values[name], nan=-1).astype(np.int64)]
+
+
+def _tabulated(node: Node, name: str, column: Event) -> Expression:
+    """An expression in an event column alone, which must be the same for all its censoring codes."""
+    reasons, causes = len(column.censoring_codes), column.codes[1:]
+
+    def by_code(part: Node) -> Node | None:
+        index = codebook(column).find(part.value) if part.kind == "text" else None
+        return Node("text", label(column.codes[index])) if index else None
+
+    # Each other censoring code stands in as a cause, so that the expression can tell it from the first.
+    others = (*column.censoring_codes[1:], *causes)
+    apart = Event(column.codes[0], causes={f"{label(code)[:100]} ({index})": code for index, code in enumerate(others)})
+    try:
+        expression = compile_expression(node.rewritten(by_code), {name: apart})
+    except InputError as error:
+        raise InputError(str(error).replace(spellings(apart), spellings(column))) from error
+    with np.errstate(all="ignore"):
+        results = expression.evaluate({name: np.append(np.arange(len(apart.codes)), np.nan)})
+    if len(np.unique(results[:reasons])) > 1:
+        raise InputError(
+            f"{quoted(node)} tells apart the censoring codes {listed(column.censoring_codes)}, which the study takes "
+            f"as one. Compare {quoted(name)} with the event's code, {quoted(label(causes[0]))}, or with all of those."
+        )
+    return replace(expression, evaluate=_looked_up(name, results[reasons - 1 :]))
 
 
 def _call(node: Node, dictionary: Dictionary) -> Expression:
     if node.calls("I"):
         return compile_expression(node.arguments("x")["x"], dictionary)
-    if node.calls("as.numeric"):
+    if node.calls("as.numeric", "as.double"):
         return replace(compile_expression(node.arguments("x")["x"], dictionary), logical=False)
     if node.calls("ifelse"):
         return _choice(node.arguments("test", "yes", "no", required=3), dictionary)
@@ -187,10 +240,22 @@ def _call(node: Node, dictionary: Dictionary) -> Expression:
     if node.value in FUNCTIONS:
         return _apply(FUNCTIONS[node.value], compile_expression(node.arguments("x")["x"], dictionary))
     if node.value in _EXTREMES:
-        pair = node.arguments("x", "y", required=2).values()
-        return _fold([_EXTREMES[node.value]], [compile_expression(part, dictionary) for part in pair])
+        return _extreme(node, dictionary)
     known = f"The functions are {', '.join(['I', 'is.na', 'ifelse', 'as.numeric', *FUNCTIONS, *_EXTREMES])}."
     raise InputError(f"The function {quoted(node.value)} is not available here. {_INSTEAD.get(node.value, known)}")
+
+
+def _extreme(node: Node, dictionary: Dictionary) -> Expression:
+    given = list(zip(node.marks, node.parts, strict=True))
+    operands = [compile_expression(part, dictionary) for mark, part in given if mark != "na.rm"]
+    skips = [literal(part) for mark, part in given if mark == "na.rm"]
+    if len(operands) < 2 or skips not in ([], [True], [False]):
+        raise InputError(f"{quoted(node)} needs two or more values, and may add `na.rm = TRUE`.")
+    if not any(skips):
+        return _fold([_EXTREMES[node.value]] * (len(operands) - 1), operands)
+    # Any one of them may be all that a row has.
+    hint = intervals.hull(end for operand in operands for end in operand.range)
+    return Expression(_chained([_EXTREMES_PRESENT[node.value]] * (len(operands) - 1), operands), hint)
 
 
 def _choice(given: Mapping[str, Node], dictionary: Dictionary) -> Expression:

@@ -1,169 +1,74 @@
 """From a formula and the study's dictionary to each site's design matrix. Nothing is derived from the data."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
-from msgspec import Struct
 
-from coxveil_core.arrays import Bools, Floats, Ints
-from coxveil_core.errors import InputError
-from coxveil_core.study.codes import listed, quoted
-from coxveil_core.study.covariates import Covariates
+from coxveil_core.arrays import Bools, Ints
 from coxveil_core.study.design import LEFT_OUT_REASONS as LEFT_OUT_REASONS
 from coxveil_core.study.design import Design as Design
-from coxveil_core.study.design import renumbered
-from coxveil_core.study.dictionary import Category, Dictionary, Event, Identifier, Number, find_column
-from coxveil_core.study.expressions import code_indices
-from coxveil_core.study.filter import parse_filter
+from coxveil_core.study.dictionary import Dictionary
+from coxveil_core.study.events import Events
+from coxveil_core.study.expressions import compile_expression
+from coxveil_core.study.predictors import ModelSpec as ModelSpec
+from coxveil_core.study.predictors import Predictors, SameColumns
 from coxveil_core.study.response import split_formula
 from coxveil_core.study.table import Table
-
-_BLOCK_ROWS = 4096
-"""The matrix is filled a block at a time, which stays in the processor's cache while it is transposed."""
+from coxveil_core.study.time_scale import TimeScale
 
 
-class ModelSpec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    formula: str
-    weights: str | None = None
-    where: str | None = None
+class Model(Predictors):
+    """A survival model.
 
-
-class Model:
-    """Public facts only, so every party derives the same model.
-
-    `terms` are R's coefficient names, `labels` the formula's terms, and `assign` each coefficient's index in
-    `labels`. `ranges` holds a rough low and high for each coefficient's column, or NaN. `strata` labels every
-    combination of levels. `columns` are those of a table that it reads, so the id is not among them.
-    `outcomes` are the event column's values that count as the event, and `competing` means that the formula leaves
-    several causes apart. Only a `reversible` model may count censoring, since in any other that is a mistake.
+    `causes`, `outcomes`, `competing` and `composite` are those of `Events`. Only a `reversible` model, which is one
+    for curves, may count censoring as the event or ask for causes apart, since in any other that is a mistake.
     """
 
     def __init__(self, spec: ModelSpec, dictionary: Dictionary, *, reversible: bool = False) -> None:
-        self.spec, self._dictionary = spec, dictionary
         self.response, side = split_formula(spec.formula)
-        self.time, event = self.response.resolve(dictionary)
-        self.causes, self.outcomes = event.names, self.response.outcomes(event)
-        self.competing = len(self.causes) > 1 and self.response.choice is None
-        if not self.outcomes or (0 in self.outcomes and not reversible):
-            problem = "holds for the code that means censored" if self.outcomes else "holds for none of its codes"
-            raise InputError(
-                f"The event, {quoted(self.response.choice)}, {problem}. Choose from {listed(event.codes[1:])}."
-            )
-        self._covariates = covariates = Covariates(side, dictionary)
-        self.terms, self.labels, self.assign = covariates.names, covariates.labels, covariates.assign
-        self.ranges, self.strata = covariates.ranges, covariates.strata
-        self.has_start, self.has_offset = self.response.start is not None, covariates.has_offset
-        self.has_weights, self.clustered = spec.weights is not None, covariates.cluster is not None
-        self._filter = None if spec.where is None else parse_filter(spec.where, dictionary)
-        if spec.weights is not None and not isinstance(find_column(dictionary, spec.weights), Number):
-            raise InputError(f"The weights, {quoted(spec.weights)}, must be a column of type number.")
-        self._cluster = _cluster_column(covariates.cluster, dictionary)
-        self._essential = [*self.response.columns, *(name for name in (spec.weights, self._cluster) if name)]
-        self.columns = covariates.columns.union(self._essential, self._filter.columns if self._filter else ())
+        self.time = TimeScale(self.response, dictionary)
+        self._events = events = Events(self.response.status, dictionary)
+        self.causes, self.outcomes = events.causes, events.outcomes
+        self.competing, self.composite = events.competing, events.composite
+        if 0 in self.outcomes and not reversible:
+            raise events.refusal("holds for the code that means censored")
+        if self.response.multistate and self.competing and not reversible:
+            raise events.refusal('asks for a multi-state model. Fit one cause at a time, as in `status == "relapse"`')
+        self._response_tests = [
+            compile_expression(test, dictionary) for test in self.response.covariate_tests(dictionary)
+        ]
+        self.has_start = self.response.entry is not None
+        super().__init__(spec, side, self.response.columns, dictionary)
 
     def design(self, table: Table) -> Design:
         """A row's fate and values depend on that row alone, and no value makes it raise."""
-        values, response = table.columns, self.response
-        chosen = self._filter.mask(table) if self._filter else np.ones(table.rows, dtype=np.bool_)
-        complete = chosen.copy()
-        for name in self._essential:
-            complete &= np.isfinite(values[name])
-        weighted = complete & (values[self.spec.weights] > 0) if self.spec.weights else complete
-        usable = weighted
-        if response.start:
-            start, stop = (response.unit.convert(values[name]) for name in (response.start, response.stop))
-            usable = weighted & (start < stop)
+        values = table.columns
         with np.errstate(all="ignore"):
-            x, stratum, offset, defined = self._fill(table, usable)
-        kept = usable & defined
+            start, stop = self.time.evaluate(values, table.rows)
+            occurs, known = self._events.evaluate(values, table.rows)
+            followed = np.isfinite(stop) & known & (start is None or np.isfinite(start))
+            lasting = start is None or start < stop
 
-        doubtful = np.flatnonzero(complete & ~defined)
-        lacking = np.zeros(len(doubtful), dtype=np.bool_)
-        for name in self._covariates.columns if len(doubtful) else ():
-            lacking |= np.isnan(values[name][doubtful])
-        with_values = np.count_nonzero(complete) - np.count_nonzero(lacking)
-        later = map(np.count_nonzero, (complete & defined, weighted & defined, kept))
-        survivors = [table.rows, np.count_nonzero(chosen), with_values, *later]
+        def groups(kept: Bools) -> Iterator[Ints]:
+            return ((test.evaluate(values)[kept] == 1).astype(np.int64) for test in self._response_tests)
 
-        cause = values[response.event][kept].astype(np.int64)
-        patient, patients = (np.arange(len(x)), len(x)) if table.patient is None else renumbered(table.patient[kept])
-        cluster = renumbered(values[self._cluster][kept])[0] if self._cluster else patient
+        rows = self._rows(table, followed, lasting, groups)
+        kept, event = rows.kept, occurs[rows.kept]
         return Design(
-            x=x,
-            stop=response.unit.convert(values[response.stop][kept]),
-            start=response.unit.convert(values[response.start][kept]) if response.start else None,
-            event=np.isin(np.arange(1 + len(self.causes)), self.outcomes)[cause],
-            cause=cause,
-            stratum=stratum,
-            offset=offset,
-            weights=values[self.spec.weights][kept] if self.spec.weights else None,
-            cluster=cluster if self.clustered else None,
-            patient=patient,
-            patients=patients,
-            left_out=dict(zip(LEFT_OUT_REASONS, (-np.diff(survivors)).tolist(), strict=True)),
-            kept=kept,
-            groupings=lambda: self._covariates.groupings(values, kept),
+            **vars(rows),
+            stop=stop[kept],
+            start=None if start is None else start[kept],
+            event=event,
+            cause=self._events.cause(values, kept, event),
         )
-
-    def _fill(self, table: Table, usable: Bools) -> tuple[Floats, Ints, Floats | None, Bools]:
-        """The covariates of the usable rows that have them, and which of all rows have them."""
-        most, filled = np.count_nonzero(usable), 0
-        x, stratum = np.empty((most, len(self.terms))), np.zeros(most, dtype=np.int64)
-        offset = np.empty(most if self.has_offset else 0)
-        defined = np.empty(table.rows, dtype=np.bool_)
-        for first in range(0, table.rows, _BLOCK_ROWS):
-            rows = slice(first, first + _BLOCK_ROWS)
-            block = {name: table.columns[name][rows] for name in self._covariates.columns}
-            coded = self._covariates.evaluate(block, len(usable[rows]))
-            defined[rows] = coded.defined
-            kept = usable[rows] & coded.defined
-            source = slice(None) if kept.all() else kept
-            target = slice(filled, filled := filled + np.count_nonzero(kept))
-            x[target] = coded.x.T[source]
-            if coded.stratum is not None:
-                stratum[target] = coded.stratum[source]
-            if coded.offset is not None:
-                offset[target] = coded.offset[source]
-        return x[:filled], stratum[:filled], offset[:filled] if self.has_offset else None, defined
-
-    def encode(self, values: Mapping[str, object]) -> tuple[Floats, int, float]:
-        """The covariates, stratum and offset of one profile, whose values are text or numbers."""
-        for name in values:
-            find_column(self._dictionary, name)
-        if absent := sorted(self._covariates.columns - set(values)):
-            raise InputError(f"The profile needs a value for {listed(absent)}.")
-        row = {name: np.array([self._profile_value(name, values[name])]) for name in self._covariates.columns}
-        with np.errstate(all="ignore"):
-            coded = self._covariates.evaluate(row, 1)
-        if not coded.defined[0]:
-            raise InputError("A term of the formula is undefined for this profile, as log(0) is. Change its values.")
-        stratum = 0 if coded.stratum is None else int(coded.stratum[0])
-        return coded.x[:, 0], stratum, 0.0 if coded.offset is None else float(coded.offset[0])
-
-    def _profile_value(self, name: str, value: object) -> float:
-        column = self._dictionary[name]
-        if isinstance(column, Category | Event):
-            return float(code_indices(name, column, [value if isinstance(value, int | float) else str(value)])[0])
-        try:
-            number = float(value if isinstance(value, bool) else str(value))
-        except ValueError:
-            number = math.nan
-        if not math.isfinite(number):
-            raise InputError(f"The profile's {quoted(name)} must be a number, not {quoted(value)}.")
-        return number
 
 
 def parse_model(spec: ModelSpec, dictionary: Dictionary) -> Model:
-    return Model(spec, dictionary)
+    """Shared between callers, so treat it as read-only. Replicates and blocks of rows ask for one model many times."""
+    return _shared_model(spec, SameColumns(dictionary))
 
 
-def _cluster_column(name: str | None, dictionary: Dictionary) -> str | None:
-    """The column of a table that holds the clusters, unless they are the patients."""
-    if name is None or isinstance(column := find_column(dictionary, name), Identifier):
-        return None
-    if not isinstance(column, Number):
-        raise InputError(
-            f"A cluster cannot span sites, so cluster() takes the id or a site-local number, not {quoted(name)}."
-        )
-    return name
+@lru_cache(maxsize=32)
+def _shared_model(spec: ModelSpec, columns: SameColumns) -> Model:
+    return Model(spec, columns.dictionary)

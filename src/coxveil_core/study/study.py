@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from coxveil_core import limits
 from coxveil_core.study.dictionary import Column
@@ -37,6 +37,8 @@ class Roster(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     key_epoch: int = 1
     selector: str | None = None
     closed: bool = False
+    verifier: str | UnsetType = UNSET
+    """Unset, it is left out of the fingerprint."""
 
     def __post_init__(self) -> None:
         for field in ("name", "signing_key"):
@@ -53,6 +55,8 @@ class Roster(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             raise ValueError(f"{self.threshold} of {holders} key holders needs more than {limits.SUB_KEYS} sub-keys")
         if self.selector is not None and self.selector not in self.holders:
             raise ValueError("the selector must be one of the key holders")
+        if self.verifier is not UNSET and self.verifier not in self.holders:
+            raise ValueError("the verifier must be one of the key holders")
 
     def names(self, role: Role) -> tuple[str, ...]:
         return tuple(sorted(card.name for card in self.parties if card.role == role))
@@ -73,6 +77,11 @@ class Roster(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     def witnesses(self) -> int:
         """How many holders vouch for a ledger: any n − t + 1 include one who opened a sum, and any t an honest one."""
         return max(self.threshold, len(self.holders) - self.threshold + 1)
+
+    @property
+    def pace(self) -> float:
+        """What stretches the pauses between routine messages, so that a large study sends no more than 100 sites do."""
+        return max(1.0, len(self.sites) / 100)
 
     @cached_property
     def aggregator(self) -> str:

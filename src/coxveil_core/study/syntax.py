@@ -3,13 +3,14 @@
 import math
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from coxveil_core.errors import InputError
 from coxveil_core.study import bounds
-from coxveil_core.study.codes import number_text, quoted
+from coxveil_core.study.codes import listed, number_text, quoted
 
 Kind = Literal["name", "number", "truth", "text", "call", "group", "prefix", "chain"]
 
@@ -19,7 +20,7 @@ _TOKEN = re.compile(
     | (?P<word>(?:[^\W\d_]|\.)[\w.]*)
     | `(?P<name>[^`]+)`
     | (?P<text>"(?:[^"\\]|\\["'\\])*"|'(?:[^'\\]|\\["'\\])*')
-    | (?P<sign>%in%|\*\*|[=!<>]=|&&|\|\||[-+*/^:~<>!&|=(),\[\]])
+    | (?P<sign>%in%|:::?|\*\*|[=!<>]=|&&|\|\||[-+*/^:~<>!&|=(),\[\]])
     | (?P<end>\Z)
     | (?P<stray>.)
     )""",
@@ -44,6 +45,9 @@ _RESERVED = {
 }
 _SYNONYMS = {"**": "^", "&&": "&", "||": "|", "and": "&", "or": "|", "not": "!", "in": "in"}
 _TRUTHS = {"TRUE": "TRUE", "true": "TRUE", "True": "TRUE", "FALSE": "FALSE", "false": "FALSE", "False": "FALSE"}
+_SWITCHES = ("na.rm", "right", "include.lowest")
+"""Arguments that take a truth, where `T` and `F` cannot be columns."""
+_PACKAGES = ("base", "splines", "stats", "survival")
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _NEGATION, _COMPARISON, _SIGN, _POWER = 4, 5, 10, 11
 _BINDING = {
@@ -64,6 +68,8 @@ class Node:
     parts: tuple["Node", ...] = ()
     marks: tuple[str, ...] = ()
     height: int = 1
+    prefix: str = ""
+    """A call's package, as in `splines::`, which R keeps in a term's name."""
 
     def __str__(self) -> str:
         """As R's deparse writes it, which is how R names terms."""
@@ -78,7 +84,7 @@ class Node:
                 return '"' + self.value.replace("\\", "\\\\").replace('"', '\\"') + '"'
             case "call":
                 named = (f"{name} = {part}" if name else part for name, part in zip(self.marks, parts, strict=True))
-                return f"{self.value}({', '.join(named)})"
+                return f"{self.prefix}{self.value}({', '.join(named)})"
             case "group":
                 return f"({parts[0]})"
             case "chain":
@@ -98,6 +104,15 @@ class Node:
     @property
     def names(self) -> frozenset[str]:
         return frozenset([self.value] if self.kind == "name" else (name for part in self.parts for name in part.names))
+
+    def rewritten(self, change: "Callable[[Node], Node | None]") -> "Node":
+        """With each outermost node for which `change` gives another replaced by that."""
+        return change(self) or replace(self, parts=tuple(part.rewritten(change) for part in self.parts))
+
+    def walk(self) -> "Iterator[Node]":
+        yield self
+        for part in self.parts:
+            yield from part.walk()
 
     def calls(self, *functions: str) -> bool:
         return self.kind == "call" and self.value in functions
@@ -195,7 +210,21 @@ class _Parser:
         self._at += 1
         if kind == "name" and self._takes("("):
             return self._call(value, ")", depth)
+        if kind == "name" and (self._sees("::") or self._sees(":::")):
+            return self._packaged_call(value, depth)
         return Node(kind, value)  # type: ignore[arg-type]
+
+    def _packaged_call(self, package: str, depth: int) -> Node:
+        if package not in _PACKAGES:
+            raise InputError(f"The package {quoted(package)} is not available. Choose from {listed(_PACKAGES)}.")
+        prefix = package + self._next.value
+        self._at += 1
+        if self._next.kind != "name" or not self._sees("(", 1):
+            raise self._unexpected("a function")
+        function = self._next.value
+        self._at += 2
+        # `survival::strata(sex)` is the same special term as `strata(sex)`.
+        return replace(self._call(function, ")", depth), prefix="" if package == "survival" else prefix)
 
     def _call(self, function: str, closer: str, depth: int) -> Node:
         parts, names = list[Node](), []
@@ -205,7 +234,9 @@ class _Parser:
             named = self._next.kind == "name" and self._sees("=", 1)
             names.append(self._next.value if named else "")
             self._at += 2 * named
-            parts.append(self._expression(0, depth))
+            part = self._expression(0, depth)
+            abbreviated = names[-1] in _SWITCHES and part.kind == "name" and part.value in ("T", "F")
+            parts.append(replace(part, kind="truth") if abbreviated else part)
         return self._branch("call", function, parts, names)
 
     def _branch(self, kind: Kind, value: str, parts: list[Node], marks: list[str]) -> Node:
@@ -224,8 +255,6 @@ class _Parser:
         hint = ""
         if self._sees("="):
             hint = " Compare with `==`."
-        elif self._text[max(position - 1, 0) : position + 1] == "::":
-            hint = " Leave out the package's name."
         elif kind == "stray" and value in "\"'`“”‘’":
             hint = " Use straight quotes, and close each one."
         elif kind in ("name", "stray"):

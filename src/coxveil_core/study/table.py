@@ -54,3 +54,7 @@ class Census:
 
     patients: int
     smallest_cell: int
+    own_values: bool = False
+    """Whether the job has found that no other site adds to some of its sums, and this site does."""
+    smallest_gap: int | None = None
+    """If the job opens like sums over different rows, the fewest patients by which two of them differ."""

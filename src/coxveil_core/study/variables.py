@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, product
+from itertools import product
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from coxveil_core.errors import InputError
 from coxveil_core.study import bounds
 from coxveil_core.study.breaks import Breaks
 from coxveil_core.study.codes import label, quoted
+from coxveil_core.study.data_splines import STATED_KNOTS, DataSpline, are_knots, needs_data
 from coxveil_core.study.dictionary import Category, Dictionary, Number, find_column
 from coxveil_core.study.expressions import Values, code_indices, compile_expression, literal, literals, numbers
 from coxveil_core.study.intervals import Interval
@@ -171,19 +172,29 @@ def _recoded(node: Node, source: Callable[[Values], Floats], codes: Sequence[flo
     return Factor(str(node), evaluate, tuple(levels))
 
 
-def _spline(node: Node, dictionary: Dictionary) -> Numeric:
-    given = node.arguments("x", "df", "knots", "Boundary.knots")
-    if "df" in given or "Boundary.knots" not in given or not given["x"].names:
+def _data_spline(spline: DataSpline, dictionary: Dictionary) -> Numeric:
+    if spline.columns[0] not in dictionary:
         raise InputError(
-            f"{quoted(node)} would take its knots from the data, which no party holds. State them all, as in "
-            "ns(age, knots = c(50, 65), Boundary.knots = c(30, 85))."
+            f"{quoted(spline.label)} takes its knots from the data, as only the terms of an exact model can. There is "
+            f"no private form. State them all, as in {STATED_KNOTS}."
         )
+    suffixes = tuple(str(index + 1) for index in range(spline.df)) if spline.df > 1 else ("",)
+    unknown = ((math.nan, math.nan),) * spline.df
+    return Numeric(spline.label, lambda values: np.array([values[name] for name in spline.columns]), suffixes, unknown)
+
+
+def _spline(node: Node, dictionary: Dictionary) -> Numeric:
+    if needs_data(node):
+        return _data_spline(DataSpline(node, dictionary), dictionary)
+    given = node.arguments("x", "df", "knots", "Boundary.knots")
+    if not given["x"].names:
+        raise InputError(f"{quoted(node)} must name a column.")
     inner = sorted(numbers(given["knots"])) if "knots" in given else []
     boundary = sorted(numbers(given["Boundary.knots"]))
     knots = [*boundary[:1], *inner, *boundary[1:]]
     if len(boundary) != 2 or len(inner) > bounds.KNOTS or knots != sorted(set(knots)):
         raise InputError(f"{quoted(node)} needs two boundary knots, and up to {bounds.KNOTS} distinct knots between.")
-    if not all(1e-30 < high - low < 1e30 for low, high in pairwise(knots)):
+    if not are_knots(knots):
         raise InputError(f"The knots of {quoted(node)} are too close or too far apart. Rescale the column.")
     subject, spline = compile_expression(given["x"], dictionary), NaturalSpline(knots)
     suffixes = tuple(str(index + 1) for index in range(len(inner) + 1)) if inner else ("",)

@@ -5,6 +5,8 @@ import queue
 import secrets
 import threading
 import time
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
 from datetime import timezone
 
 from pika.channel import Channel
@@ -12,13 +14,15 @@ from pika.channel import Channel
 from coxveil_core.errors import CoxveilError, RefusalError
 from coxveil_core.wire import topology
 from coxveil_core.wire.amqp_connection import Connection
-from coxveil_core.wire.amqp_session import Delivery, Endpoint, Subscribe
+from coxveil_core.wire.amqp_session import Delivery, Endpoint, NoticeDelivery, Session, Subscribe
 from coxveil_core.wire.transport import Service, TransportError
+from coxveil_core.wire.turns import tick_pace, turn
 
 _log = logging.getLogger(__name__)
 _TICK_SECONDS = 1.0
 _RETRY_SECONDS = 0.2
 _ANSWER_SECONDS = 30.0
+_NOTICE_SECONDS = 1.0
 
 
 class BrokerError(CoxveilError):
@@ -28,11 +32,13 @@ class BrokerError(CoxveilError):
 class Link:
     """Carries one service's messages. Give `send` to the service, and then the service to `start`."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, on_notice: Callable[[bytes], None] | None = None) -> None:
+        """`on_notice` is given the coordinator's notices, on the thread that calls the service."""
         # None only wakes the worker. The broker's prefetch limit bounds this queue.
-        self._work: queue.Queue[Delivery | None] = queue.Queue()
-        inbox = topology.inbox(endpoint.party)
-        self._connection = Connection(endpoint, lambda _: inbox, self._work.put, self._on_open)
+        self._work: queue.Queue[Delivery | NoticeDelivery | None] = queue.Queue()
+        self._on_notice = on_notice
+        inbox = topology.inbox(endpoint.card)
+        self._connection = Connection(endpoint, lambda _: inbox, self._work.put, self._on_open, expects_traffic=True)
         self._labels = {"party": endpoint.party.name, "study_id": endpoint.roster.id}
         self._stopping = threading.Event()
         self._worker: threading.Thread | None = None
@@ -57,6 +63,12 @@ class Link:
         self._worker.start()
         self._connection.start()
 
+    def move(self, endpoint: Endpoint) -> None:
+        """Take another roster's routes and, by a new connection, another certificate or broker."""
+        old, self._connection.endpoint = self._connection.endpoint, endpoint
+        if endpoint.tls is not old.tls:
+            self._connection.redial()
+
     def stop(self, timeout: float) -> bool:
         """Stop calling the service. False if it is still busy after `timeout` seconds."""
         self._stopping.set()
@@ -70,7 +82,9 @@ class Link:
         self.stop(0)
         self._connection.close()
 
-    def _on_open(self) -> None:
+    def _on_open(self, session: Session) -> None:
+        if self._on_notice is not None:
+            session.follow_notices(topology.notices(self._connection.endpoint.card), self._work.put)
         self._next_tick = 0.0
         self._work.put(None)
 
@@ -81,16 +95,29 @@ class Link:
             except queue.Empty:
                 delivery = None
             if time.monotonic() >= self._next_tick:
-                self._next_tick = time.monotonic() + _TICK_SECONDS
+                endpoint = self._connection.endpoint
+                self._next_tick = time.monotonic() + _TICK_SECONDS * tick_pace(endpoint.card, endpoint.roster)
                 self._tick(service)
+            if isinstance(delivery, NoticeDelivery):
+                self._take_notice(delivery)
             # The broker has already taken back what came over a connection that is now lost.
-            if delivery is not None and delivery.session.alive:
+            elif delivery is not None and delivery.session.alive:
                 self._handle(service, delivery)
+
+    def _take_notice(self, notice: NoticeDelivery) -> None:
+        assert self._on_notice is not None
+        try:
+            self._on_notice(notice.body)
+        except Exception:
+            _log.exception("The coordinator's notice could not be kept, and stays at the broker.", extra=self._labels)
+        else:
+            notice.settle()
 
     def _tick(self, service: Service) -> None:
         try:
             if self.connected:
-                service.tick()
+                with turn(self._connection.endpoint.card):
+                    service.tick()
         except TransportError:
             pass
         except Exception:
@@ -98,7 +125,8 @@ class Link:
 
     def _handle(self, service: Service, delivery: Delivery) -> None:
         try:
-            service.handle(delivery.body)
+            with turn(self._connection.endpoint.card):
+                service.handle(delivery.body)
         except TransportError:
             self._stopping.wait(_RETRY_SECONDS)
             self._connection.reject(delivery, requeue=True)
@@ -118,7 +146,7 @@ class AmqpMailbox:
     def __init__(self, endpoint: Endpoint) -> None:
         def subscribe(channel: Channel) -> str:
             line = _declare_line(channel, endpoint)
-            channel.queue_bind(line, topology.inbox(endpoint.party))
+            channel.queue_bind(line, topology.inbox(endpoint.card))
             return line
 
         self._received: queue.Queue[Delivery] = queue.Queue()
@@ -137,6 +165,32 @@ class AmqpMailbox:
 
     def close(self) -> None:
         self._connection.close()
+
+
+def post_notices(endpoint: Endpoint, notices: Mapping[str, bytes]) -> None:
+    """As the coordinator, leave each named party its notice."""
+    with closing(_connect(endpoint, lambda _: None, queue.Queue())) as connection:
+        try:
+            for name, notice in notices.items():
+                connection.send(topology.notices(endpoint.roster.cards[name]), notice)
+                if not connection.confirmed(_ANSWER_SECONDS):
+                    raise BrokerError(f"The broker did not take the notice for {name}.")
+        except TransportError as error:
+            raise BrokerError(str(error)) from None
+
+
+def collect_notices(endpoint: Endpoint, keep: Callable[[bytes], None]) -> None:
+    """For a party with no running service. The broker lets go of a notice once `keep` has returned."""
+    received: queue.Queue[NoticeDelivery] = queue.Queue()
+    waiting = topology.notices(endpoint.card)
+    connection = Connection(
+        endpoint, lambda _: None, lambda _: None, lambda session: session.follow_notices(waiting, received.put)
+    )
+    with closing(_opened(connection)), suppress(queue.Empty):
+        while True:
+            notice = received.get(timeout=_NOTICE_SECONDS)
+            keep(notice.body)
+            notice.settle()
 
 
 def clock_offset(endpoint: Endpoint) -> float:
@@ -166,15 +220,18 @@ def clock_offset(endpoint: Endpoint) -> float:
 
 
 def _declare_line(channel: Channel, endpoint: Endpoint, arguments: dict[str, object] | None = None) -> str:
-    name = topology.line_prefix(endpoint.party) + secrets.token_hex(8)
+    name = topology.line_prefix(endpoint.card) + secrets.token_hex(8)
     channel.queue_declare(name, exclusive=True, arguments=arguments)
     return name
 
 
 def _connect(endpoint: Endpoint, subscribe: Subscribe, received: "queue.Queue[Delivery]") -> Connection:
-    connection = Connection(endpoint, subscribe, received.put)
+    return _opened(Connection(endpoint, subscribe, received.put))
+
+
+def _opened(connection: Connection) -> Connection:
     connection.start()
-    connection.attempted.wait(_ANSWER_SECONDS)
+    connection.attempted.wait(_ANSWER_SECONDS * len(connection.endpoint.nodes))
     if not connection.connected:
         connection.close()
         raise BrokerError(connection.fault)

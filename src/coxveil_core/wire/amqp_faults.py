@@ -10,10 +10,10 @@ from coxveil_core.wire.amqp_session import Endpoint
 def explain(error: BaseException, endpoint: Endpoint) -> str:
     chain = list(_causes(error))
     text = " ".join(f"{type(cause).__name__} {cause}" for cause in chain)
-    broker, party = f"{endpoint.host}:{endpoint.port}", endpoint.party.name
+    broker, party = endpoint.place, endpoint.party.name
     for cause in chain:
         if isinstance(cause, socket.gaierror):
-            return f"The broker's name, {endpoint.host}, does not resolve. Check DNS, or set COXVEIL_BROKER."
+            return f"The broker's name, {endpoint.host}, does not resolve. Check DNS, COXVEIL_BROKER or HTTPS_PROXY."
         if isinstance(cause, ssl.SSLCertVerificationError):
             return (
                 f"The certificate shown at {broker} is not trusted ({cause.verify_message.rstrip('.')}). Check the "
@@ -29,9 +29,14 @@ def explain(error: BaseException, endpoint: Endpoint) -> str:
             f"The broker at {broker} does not admit {party} to this study. Either the party was removed, "
             "or the coordinator has yet to run apply.sh at the broker."
         )
+    way = (
+        "the proxy keeps tunnels open and does not inspect TLS"
+        if endpoint.proxy
+        else "the firewall allows outbound connections to that port. Behind a web proxy, set HTTPS_PROXY"
+    )
     return (
         f"The broker at {broker} is out of reach ({str(chain[-1]) or type(chain[-1]).__name__}). "
-        "Check that it runs, and that the firewall allows outbound connections to that port."
+        f"Check that it runs, and that {way}."
     )
 
 

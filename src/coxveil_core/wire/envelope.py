@@ -1,5 +1,6 @@
 """Signing and opening messages. Nothing of a message is parsed before its signature holds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Generic, TypeVar, cast
 
@@ -37,20 +38,28 @@ class Signed(Generic[M_co]):
 
 
 def sign(identity: Identity, study: Study, message: Message) -> bytes:
+    return sign_under(identity, study.fingerprint, message)
+
+
+def sign_under(identity: Identity, fingerprint: str, message: Message) -> bytes:
     body = pack(message)
-    signature = identity.sign(_digest(study.fingerprint, identity.name, body))
-    return pack(Envelope(FORMAT, study.fingerprint, identity.name, body, signature))
+    signature = identity.sign(_digest(fingerprint, identity.name, body))
+    return pack(Envelope(FORMAT, fingerprint, identity.name, body, signature))
 
 
 def verify(data: bytes, study: Study, kind: type[M]) -> Signed[M]:
-    if len(data) > limits.MESSAGE_BYTES:
-        raise RefusalError("limit", f"A message may have at most {limits.MESSAGE_BYTES:,} bytes.")
+    return verify_by(data, study.roster.cards, study.fingerprint, kind)
+
+
+def verify_by(data: bytes, cards: Mapping[str, Card], fingerprint: str, kind: type[M]) -> Signed[M]:
+    if len(data) > limits.WHOLE_MESSAGE_BYTES:
+        raise RefusalError("limit", f"A message may have at most {limits.WHOLE_MESSAGE_BYTES:,} bytes.")
     envelope = _decode(data, Envelope)
     if envelope.format != FORMAT:
         raise RefusalError("format", f"A message has format {envelope.format}. Run one version at all parties.")
-    if envelope.fingerprint != study.fingerprint:
+    if envelope.fingerprint != fingerprint:
         raise RefusalError("study", "A message is for another study, or another revision of this one.")
-    sender = study.roster.cards.get(envelope.sender)
+    sender = cards.get(envelope.sender)
     if sender is None:
         raise RefusalError("stranger", f"The study does not list the sender {envelope.sender!r}.")
     return _opened(envelope, sender, kind, data)
@@ -60,6 +69,11 @@ def verify_earlier(data: bytes, sender: Card, kind: type[M]) -> tuple[M, str]:
     """A known party's message from any revision of a study, and that revision's fingerprint."""
     envelope = _decode(data, Envelope)
     return _opened(envelope, sender, kind, data).message, envelope.fingerprint
+
+
+def reopen(data: bytes, kind: type[M]) -> M:
+    """A message whose signature was checked before it was stored."""
+    return cast(M, _decode(_decode(data, Envelope).body, cast(type[Message], AnyMessage)))
 
 
 def _opened(envelope: Envelope, sender: Card, kind: type[M], data: bytes) -> Signed[M]:

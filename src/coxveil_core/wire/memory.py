@@ -9,6 +9,7 @@ from contextlib import suppress
 from coxveil_core.errors import RefusalError
 from coxveil_core.study.study import Roster
 from coxveil_core.wire.transport import HOLDERS, SITES, Send, Service
+from coxveil_core.wire.turns import share_heaps, tick_pace, turn
 
 log = logging.getLogger("coxveil")
 TICK_SECONDS = 1.0
@@ -33,10 +34,11 @@ class MemoryMailbox:
 
 class MemoryNetwork:
     def __init__(self, roster: Roster) -> None:
+        share_heaps()
         self._groups = {SITES: roster.sites, HOLDERS: roster.holders}
         self._inboxes: dict[str, queue.Queue[bytes | None]] = {name: queue.Queue() for name in roster.cards}
         self._threads: list[threading.Thread] = []
-        self._closed = False
+        self._closed, self._roster = False, roster
 
     def send(self, address: str, data: bytes) -> None:
         for name in self._groups.get(address, (address,)):
@@ -58,14 +60,15 @@ class MemoryNetwork:
             thread.join()
 
     def _work(self, name: str, service: Service) -> None:
-        mailbox, due = self.mailbox(name), 0.0
+        mailbox, card, due = self.mailbox(name), self._roster.cards[name], 0.0
         while not self._closed:
             try:
                 if time.monotonic() >= due:
-                    due = time.monotonic() + TICK_SECONDS
-                    service.tick()
+                    with turn(card):
+                        service.tick()
+                    due = time.monotonic() + TICK_SECONDS * tick_pace(card, self._roster)
                 if (data := mailbox.receive(due - time.monotonic())) is not None:
-                    with suppress(RefusalError):
+                    with turn(card), suppress(RefusalError):
                         service.handle(data)
             except Exception:  # a broker would dead-letter the message, and the service would carry on
                 log.exception("%s failed", name)

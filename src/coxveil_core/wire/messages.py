@@ -1,6 +1,6 @@
 """Every message, in the order of a job's life. `authors` are the roles that may sign one.
 
-A field of bytes named `job` or `attestation` holds that message's whole envelope, as its author signed it.
+A field of bytes named after a message, such as `job`, holds that message's whole envelope, as its author signed it.
 """
 
 from typing import Annotated, ClassVar, Literal
@@ -8,12 +8,13 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta, Struct
 
 from coxveil_core import limits
-from coxveil_core.analyses.query import Query
 from coxveil_core.arrays import pack
 from coxveil_core.crypto.ceremony import Opening
 from coxveil_core.crypto.identity import digest
 from coxveil_core.crypto.scheme import SchemeName, Shape
-from coxveil_core.privacy.mechanisms import Approximate, Mechanism, Selection
+from coxveil_core.engine.outcome import Checks
+from coxveil_core.kernel.mechanisms import Approximate, Mechanism, Selection
+from coxveil_core.kernel.query import Query
 from coxveil_core.study.study import Role
 from coxveil_core.wire.records import Delta, Standing
 
@@ -22,6 +23,7 @@ Word = Annotated[str, Meta(max_length=64)]
 Text = Annotated[str, Meta(max_length=4000)]
 Instant = Annotated[float, Meta(ge=0, le=1e11)]
 Round = Annotated[int, Meta(ge=1, le=limits.ROUNDS)]
+Digest = Annotated[bytes, Meta(min_length=32, max_length=32)]
 Authors = tuple[Role, ...]
 
 
@@ -29,19 +31,46 @@ class Message(Struct, frozen=True, tag=True, forbid_unknown_fields=True):
     authors: ClassVar[Authors]
 
 
-class Job(Message, frozen=True, kw_only=True):
+class Job(Message, frozen=True, kw_only=True, omit_defaults=True):
     """`options` is JSON. A job with no `rho` is unprotected."""
 
     authors: ClassVar[Authors] = ("analyst",)
     id: Token
     analysis: Word
     options: Annotated[bytes, Meta(max_length=limits.OPTIONS_BYTES)]
-    statistics: Annotated[tuple[Word, ...], Meta(max_length=64)]
+    statistics: Annotated[tuple[Word, ...], Meta(max_length=limits.STATISTICS)]
     rho: Annotated[float, Meta(gt=0, le=1e12)] | None
     delta: Delta
     rounds: Round
     issued: Instant
     expires: Instant
+    sites: Annotated[tuple[Word, ...], Meta(max_length=limits.SITES)] = ()
+    """The roster of a private job that leaves some sites out."""
+
+
+class Proposal(Message, frozen=True):
+    """Asks whether the sites would accept a job. The signature is on the question, so it cannot start that job."""
+
+    authors: ClassVar[Authors] = ("analyst",)
+    job: Job
+
+
+class Consult(Message, frozen=True):
+    """Passes a proposal's whole envelope on to the sites."""
+
+    authors: ClassVar[Authors] = ("aggregator",)
+    proposal: bytes
+
+
+class Verdict(Message, frozen=True):
+    """`proposal` is a digest. With no `objection` the site would accept the job, after its operator if `approval`."""
+
+    authors: ClassVar[Authors] = ("site",)
+    job_id: Token
+    analyst: Word
+    proposal: bytes
+    objection: Text
+    approval: bool
 
 
 class Open(Message, frozen=True):
@@ -72,6 +101,7 @@ class Reserve(Message, frozen=True):
     job: bytes
     attestations: Annotated[tuple[bytes, ...], Meta(max_length=limits.SUB_KEYS)]
     key: bytes
+    protocol: int = 1
 
 
 class Reserved(Message, frozen=True):
@@ -99,12 +129,49 @@ class Refused(Message, frozen=True):
     cause: Text
 
 
-class Request(Message, frozen=True):
+class Engage(Message, frozen=True):
+    """Hands a job to the verifier, with each site's signed `Reserved` and the joint key's digest."""
+
+    authors: ClassVar[Authors] = ("aggregator",)
+    job_id: Token
+    job: bytes
+    reservations: Annotated[tuple[bytes, ...], Meta(max_length=limits.SITES)]
+    key: Digest
+
+
+class Followed(Message, frozen=True):
+    """The verifier has stored the job (round 0), or this round's sum, which it seals to the aggregator."""
+
+    authors: ClassVar[Authors] = ("keyholder",)
+    job_id: Token
+    round: int
+    sealed: bytes = b""
+
+
+class Review(Message, frozen=True):
+    """Shows the verifier a request before any site sees it."""
+
+    authors: ClassVar[Authors] = ("aggregator",)
+    job_id: Token
+    round: Round
+    query: Query
+
+
+class Countersignature(Message, frozen=True):
+    """The verifier's own driver asks the same. `request` is the digest of the round's terms."""
+
+    authors: ClassVar[Authors] = ("keyholder",)
+    job_id: Token
+    request: Digest
+
+
+class Request(Message, frozen=True, omit_defaults=True):
     authors: ClassVar[Authors] = ("aggregator",)
     job_id: Token
     round: Round
     query: Query
     recipient: Word
+    countersignature: bytes = b""
 
 
 class Terms(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -175,10 +242,28 @@ class Partial(Message, frozen=True):
     sealed: bytes
 
 
-class Winner(Message, frozen=True):
+class Claim(Message, frozen=True):
+    """The selector asks to publish a draw. `draw` is a random name for it, which tells nothing of the winner."""
+
+    authors: ClassVar[Authors] = ("keyholder",)
+    terms: Terms
+    draw: Token
+
+
+class Grant(Message, frozen=True):
+    """A site paid for one draw in this round, and will grant no other."""
+
+    authors: ClassVar[Authors] = ("site",)
+    job_id: Token
+    round: Round
+    draw: Token
+
+
+class Winner(Message, frozen=True, omit_defaults=True):
     authors: ClassVar[Authors] = ("keyholder",)
     terms: Terms
     index: Annotated[int, Meta(ge=0, le=limits.SLOTS)]
+    checks: Checks | None = None
 
 
 class Remind(Message, frozen=True):
@@ -187,6 +272,25 @@ class Remind(Message, frozen=True):
     authors: ClassVar[Authors] = ("aggregator",)
     job_id: Token
     round: Round
+
+
+class Conclude(Message, frozen=True):
+    """Shows the verifier the result and a salt, sealed. `round` is the job's last."""
+
+    authors: ClassVar[Authors] = ("aggregator",)
+    job_id: Token
+    round: Annotated[int, Meta(ge=0, le=limits.ROUNDS)]
+    sealed: bytes
+
+
+class Endorsement(Message, frozen=True):
+    """The verifier's own driver gave the same result. `result` digests it together with the signed job."""
+
+    authors: ClassVar[Authors] = ("keyholder",)
+    job_id: Token
+    result: Digest
+    rounds: int
+    checks: Checks
 
 
 class Close(Message, frozen=True):
@@ -225,7 +329,7 @@ class Budget(Struct, frozen=True):
     open_jobs: tuple[Token, ...]
 
 
-class Presence(Message, frozen=True):
+class Presence(Message, frozen=True, omit_defaults=True):
     """The answer to a ping. Anything but an empty `trouble` means that the party cannot serve a job now."""
 
     authors: ClassVar[Authors] = ("site", "keyholder", "aggregator")
@@ -234,6 +338,8 @@ class Presence(Message, frozen=True):
     time: Instant
     trouble: Text
     budget: Budget | None = None
+    protocol: int = 1
+    """Stated only to a ping that asks for it, since version 0.1.0 could not read the answer."""
 
 
 class Recall(Message, frozen=True):
@@ -247,6 +353,13 @@ class Recalled(Message, frozen=True):
     authors: ClassVar[Authors] = ("keyholder",)
     nonce: Word
     receipts: Annotated[tuple[str, ...], Meta(max_length=4096)]
+
+
+class Voided(Message, frozen=True):
+    """A ledger entry that ended the site's guarantee without a release. Key holders keep it like a receipt."""
+
+    authors: ClassVar[Authors] = ("site",)
+    entry: str
 
 
 class Commit(Message, frozen=True):
@@ -264,8 +377,41 @@ class Reveal(Message, frozen=True):
     opening: Opening
 
 
+class Dealt(Message, frozen=True):
+    """Shows a key holder the commitment that the sender has from it. An empty one asks to be shown."""
+
+    authors: ClassVar[Authors] = ("keyholder",)
+    scheme: SchemeName
+    commitment: bytes
+
+
+class Piece(Message, frozen=True):
+    """Part of an envelope that is too large for the broker. `whole` is that envelope's digest."""
+
+    authors: ClassVar[Authors] = ("site", "keyholder", "aggregator")
+    whole: Digest
+    index: Annotated[int, Meta(ge=0, lt=limits.PARTS)]
+    count: Annotated[int, Meta(ge=2, le=limits.PARTS)]
+    body: bytes
+
+
+class Approved(Message, frozen=True):
+    """The sender has approved the revision under whose fingerprint it signs this, and can serve it."""
+
+    authors: ClassVar[Authors] = ("site", "keyholder", "analyst")
+
+
+class Adopted(Message, frozen=True):
+    """Tells an analyst who spoke under another fingerprint which one the study now has."""
+
+    authors: ClassVar[Authors] = ("aggregator",)
+
+
 AnyMessage = (
     (Job | Open | Attestation | Ready | Reserve | Reserved | Held | Refused | Close)
-    | (Request | Contribution | Contributed | Partial | Winner | Remind)
-    | (Inquiry | Report | Ping | Presence | Recall | Recalled | Commit | Reveal)
+    | (Proposal | Consult | Verdict)
+    | (Request | Contribution | Contributed | Partial | Claim | Grant | Winner | Remind)
+    | (Engage | Followed | Review | Countersignature | Conclude | Endorsement)
+    | (Approved | Adopted)
+    | (Inquiry | Report | Ping | Presence | Recall | Recalled | Voided | Commit | Reveal | Dealt | Piece)
 )

@@ -4,15 +4,16 @@ A signed record is one line of JSON, so an auditor can read the very bytes that 
 """
 
 import math
-from typing import Annotated, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from coxveil_core.crypto.identity import Identity, digest, signed_by
 from coxveil_core.errors import RefusalError
-from coxveil_core.privacy import zcdp
-from coxveil_core.privacy.mechanisms import Mechanism, Protected, cost
+from coxveil_core.kernel import zcdp
+from coxveil_core.kernel.allotment import StepSpending
+from coxveil_core.kernel.mechanisms import Charged, Mechanism, cost
 from coxveil_core.study.study import Card
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
@@ -34,7 +35,7 @@ class Totals(Struct, frozen=True, forbid_unknown_fields=True):
 
     @classmethod
     def of_release(cls, mechanism: Mechanism, honest_sites: int) -> "Totals":
-        if not isinstance(mechanism, Protected):
+        if not isinstance(mechanism, Charged):
             return cls(queries=1, unprotected=1)
         alone = cost(mechanism, 1)
         return cls(1, 0, cost(mechanism, honest_sites), alone if math.isfinite(alone) else None)
@@ -60,6 +61,22 @@ class Totals(Struct, frozen=True, forbid_unknown_fields=True):
         return None if self.unprotected or self.rho_alone is None else zcdp.epsilon_of(self.rho_alone, delta)
 
 
+class Trust(Struct, frozen=True, order=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The assumption behind a price: of a round's `sites`, this many keep their noise secret.
+
+    `sites` is 0 for spending that version 0.1.0 handed on without saying which studies it came from.
+    """
+
+    sites: Annotated[int, Meta(ge=0)]
+    honest_sites: Annotated[int, Meta(ge=1)]
+    absent_sites: Annotated[int, Meta(ge=0)] = 0
+    """How many more the study had, which the job's roster left out."""
+
+    def is_peer_of(self, other: "Trust") -> bool:
+        """Whether any one policy gives both the same count of honest sites."""
+        return (self.sites, self.absent_sites) == (other.sites, other.absent_sites)
+
+
 class _Event(Struct, frozen=True, tag_field="kind", forbid_unknown_fields=True):
     pass
 
@@ -68,10 +85,17 @@ class Creation(_Event, frozen=True, tag="creation"):
     """The first entry of a ledger. `carried` is the last entry that the site signed under its previous identity."""
 
     carried: str = ""
+    trust: tuple[Trust, ...] = ()
+    studies: dict[str, Rho] = {}
+    """What each study has spent, by its id."""
 
 
 class Release(_Event, frozen=True, tag="release", kw_only=True):
-    """One contribution left the site. `job_totals` and `analyst_rho` are running sums that include it."""
+    """One contribution left the site. `job_totals`, `analyst_rho` and `study_rho` are sums that include it.
+
+    `units` and `trust` list every unit of privacy and every assumption in the ledger so far, so that one receipt
+    can restore them. They and the keys are empty in entries by the first release of Coxveil.
+    """
 
     study: str
     fingerprint: str
@@ -88,6 +112,35 @@ class Release(_Event, frozen=True, tag="release", kw_only=True):
     charge: Totals
     job_totals: Totals
     analyst_rho: Rho
+    analyst_key: str = ""
+    selector: str = ""
+    """That of the study, if the site trusts it."""
+    selector_key: str = ""
+    units: tuple[str, ...] = ()
+    trust: tuple[Trust, ...] = ()
+    job_digest: str = ""
+    """That of the signed job which the site admitted."""
+    steps: dict[str, StepSpending] = {}
+    """What each step of a plan has spent so far."""
+    study_rho: Rho | None = None
+    verifier: str | UnsetType = UNSET
+    """The key holder who countersigned the request."""
+    absent_sites: Annotated[int, Meta(ge=0)] = 0
+    """Those of the study that the job's roster left out. `sites` and `honest_sites` count only the roster."""
+
+    @property
+    def priced_at(self) -> Trust:
+        return Trust(self.sites, self.honest_sites, self.absent_sites)
+
+
+class Repricing(_Event, frozen=True, tag="repricing"):
+    """The policy trusts fewer sites. Each pair is an earlier assumption, and the count that replaces its own."""
+
+    lowered: tuple[tuple[Trust, Annotated[int, Meta(ge=1)]], ...]
+
+
+class Voiding(_Event, frozen=True, tag="voiding"):
+    """The operator declares that the ε spent does not hold for a patient. It counts as an unprotected release."""
 
 
 class Screening(_Event, frozen=True, tag="screening"):
@@ -108,9 +161,51 @@ class Recovery(_Event, frozen=True, tag="recovery"):
     """Entries were lost. The ledger goes on from these receipts of its own, which key holders had kept."""
 
     receipts: tuple[str, ...]
+    trust: tuple[Trust, ...] = ()
+    studies: dict[str, Rho] = {}
 
 
-Event = Creation | Release | Screening | Retirement | Recovery
+class Question(_Event, frozen=True, tag="question", kw_only=True):
+    """The site took a job on, or `held` it for approval. `signed` is the analyst's envelope, and `options` its JSON."""
+
+    study: str
+    study_name: str
+    job: str
+    analyst: str
+    analysis: str
+    options: str
+    columns: tuple[str, ...]
+    rho: Rho | None
+    held: bool
+    job_digest: str
+    signer: Card
+    signed: bytes
+
+
+class Decision(_Event, frozen=True, tag="decision", kw_only=True):
+    """A person at the site approved or denied a job that was held."""
+
+    study: str
+    job: str
+    analyst: str
+    approved: bool
+    person: str
+    reason: str
+
+
+class PolicyChange(_Event, frozen=True, tag="policy"):
+    """The policy from here on, without its data source and layout."""
+
+    policy: dict[str, Any]
+
+
+class Reload(_Event, frozen=True, tag="reload"):
+    """The operator had the site read its data again. Whether the rows differ is a fact about them, and is not said."""
+
+
+Note = Question | Decision | PolicyChange | Reload
+"""Events that spend nothing."""
+Event = Creation | Release | Repricing | Voiding | Screening | Retirement | Recovery | Note
 SCREENING_CHARGE = Totals(unprotected=1)
 
 
@@ -204,6 +299,22 @@ def read_record(line: str, kind: type[R], signer: Card | None) -> tuple[R, str]:
     if signer is not None and not signed_by(signer, hashed, bytes.fromhex(signed.signature)):
         raise RefusalError("signature", f"A record does not bear the signature of {signer.name}.")
     return record, hashed.hex()
+
+
+def policy_changes(before: dict[str, Any], after: dict[str, Any], prefix: str = "") -> list[str]:
+    """One line for each setting that differs between two recorded policies."""
+    lines = []
+    for key in before | after:
+        old, new = before.get(key), after.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            lines += policy_changes(old, new, f"{prefix}{key}.")
+        elif old != new:
+            lines.append(f"{prefix}{key}: {_setting(old)} → {_setting(new)}")
+    return lines
+
+
+def _setting(value: object) -> str:
+    return "not set" if value is None else msgspec.json.encode(value).decode().removesuffix(".0")
 
 
 def is_entry_of(card: Card, line: str) -> bool:

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from coxveil_core.crypto.identity import digest
+from coxveil_core.engine.outcome import Checks
 
 State = Literal["waiting", "running", "done", "failed", "cancelled"]
 FINAL: tuple[State, ...] = ("done", "failed", "cancelled")
@@ -19,6 +20,14 @@ class JobSummary(Struct, frozen=True):
     rounds: int
 
 
+class Assurance(Struct, frozen=True):
+    """The aggregator's own `checks`, and the verifier's signed `endorsement` of the result with this `salt`."""
+
+    checks: Checks = Checks()
+    endorsement: bytes = b""
+    salt: bytes = b""
+
+
 class JobNews(Struct, frozen=True, tag=True):
     """`note` is the latest progress, or the cause of a failure. `result` is JSON, and `job` the signed job."""
 
@@ -28,6 +37,7 @@ class JobNews(Struct, frozen=True, tag=True):
     result: bytes = b""
     receipts: tuple[str, ...] = ()
     finished: float = 0.0
+    assurance: Assurance | None = None
 
 
 class JobList(Struct, frozen=True, tag=True):
@@ -39,7 +49,7 @@ class Declined(Struct, frozen=True, tag=True):
 
 
 class Relayed(Struct, frozen=True, tag=True):
-    """A party's own signed `Presence`, so that the aggregator cannot misstate a budget."""
+    """A party's own signed `Presence` or `Verdict`, so that the aggregator cannot misstate a budget."""
 
     presence: bytes
 

@@ -6,7 +6,7 @@ exchanges, each feeding a service's durable queue of the same name and any tempo
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from coxveil_core import limits
 from coxveil_core.study.study import Card, Role, Roster
@@ -21,6 +21,12 @@ Definitions = dict[str, list[dict[str, Any]]]
 _GROUPS: dict[Role, str] = {"site": SITES, "keyholder": HOLDERS}
 
 
+class Coordinator(NamedTuple):
+    """Stands where a party's card would, when the coordinator connects. It only writes to the parties' notices."""
+
+    name: str = "the coordinator"
+
+
 def virtual_host(roster: Roster) -> str:
     return f"coxveil-{roster.id}"
 
@@ -31,6 +37,15 @@ def outbox(party: Card) -> str:
 
 def inbox(party: Card) -> str:
     return f"to.{party.role}.{party.name}"
+
+
+def notices(party: Card) -> str:
+    """The queue in which the coordinator's latest word to a party waits, for as long as it takes."""
+    return f"notice.{party.role}.{party.name}"
+
+
+def coordinator_login(roster: Roster) -> str:
+    return f"coordinator-of-{roster.id}"
 
 
 def line_prefix(party: Card) -> str:
@@ -62,20 +77,22 @@ def definitions(roster: Roster, users: Mapping[str, str]) -> Definitions:
         | {"arguments": {"x-match": "all-with-x", "x-first-death-reason": why}}
         for why in ("rejected", "delivery_limit")
     ]
+    queues = [DEAD_LETTERS, *map(inbox, services), *map(notices, roster.parties)]
+    logins = [*(users[card.name] for card in roster.parties), coordinator_login(roster)]
     lasting = {"durable": True, "auto_delete": False}
     in_host: Definitions = {
-        "permissions": [{"user": users[card.name]} | _permissions(card) for card in roster.parties],
-        "exchanges": [{"name": name, "type": kind, "arguments": {}} | lasting for name, kind in exchanges.items()],
-        "queues": [
-            {"name": name, "arguments": {"x-queue-type": "quorum"}} | lasting
-            for name in (DEAD_LETTERS, *map(inbox, services))
+        "permissions": [
+            *({"user": users[card.name]} | _permissions(card) for card in roster.parties),
+            {"user": coordinator_login(roster), "configure": "^$", "write": r"^amq\.default$", "read": "^$"},
         ],
+        "exchanges": [{"name": name, "type": kind, "arguments": {}} | lasting for name, kind in exchanges.items()],
+        "queues": [{"name": name, "arguments": {"x-queue-type": "quorum"}} | lasting for name in queues],
         "bindings": bindings,
         "policies": _policies(len(roster.sites)),
     }
     host = virtual_host(roster)
     return {
-        "users": [_user(users[card.name], connections=-1) for card in roster.parties],
+        "users": [_user(login, connections=-1) for login in logins],
         **{kind: [{"vhost": host} | item for item in items] for kind, items in in_host.items()},
     }
 
@@ -108,7 +125,7 @@ def _permissions(party: Card) -> dict[str, str]:
     return {
         "configure": lines,
         "write": f"{lines}|^{re.escape(outbox(party))}$",
-        "read": f"{lines}|^{re.escape(inbox(party))}$",
+        "read": f"{lines}|^{re.escape(inbox(party))}$|^{re.escape(notices(party))}$",
     }
 
 
@@ -120,10 +137,12 @@ def _policies(sites: int) -> list[dict[str, Any]]:
         "dead-letter-exchange": DEAD_LETTERS,
     }
     whole_round = BACKLOG_BYTES + sites * limits.MESSAGE_BYTES
-    rules = {
+    rules: dict[str, tuple[str, int, Mapping[str, object]]] = {
         "sites": (r"^to\.site\.", BACKLOG_BYTES, backlog),
         "collectors": (r"^to\.(keyholder|aggregator)\.", whole_round, backlog),
         "short-lived": (rf"^(line\.|{DEAD_LETTERS}$)", BACKLOG_BYTES, {}),
+        # RabbitMQ 4 would drop a notice at its twentieth delivery, and 3 cannot be told "no limit".
+        "notices": (r"^notice\.", BACKLOG_BYTES, {"max-length": 1, "delivery-limit": 2**31 - 1}),
     }
     return [
         {
@@ -131,7 +150,7 @@ def _policies(sites: int) -> list[dict[str, Any]]:
             "pattern": pattern,
             "apply-to": "queues",
             "priority": 0,
-            "definition": {"max-length-bytes": size, "overflow": "drop-head"} | more,
+            "definition": {"max-length-bytes": size, "overflow": "drop-head", **more},
         }
         for name, (pattern, size, more) in rules.items()
     ]

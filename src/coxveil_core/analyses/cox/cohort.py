@@ -6,15 +6,18 @@ from typing import TypeVar
 
 import numpy as np
 
-from coxveil_core.analyses.time_grid import TimeGrid
 from coxveil_core.arrays import Bools, Floats, Ints
 from coxveil_core.study.design import Design
+from coxveil_core.study.time_grid import TimeGrid
 
 NEAR_TIE = 2.0**-26
 """Times this close, absolutely or relative to their mean, are one time. It is the tolerance of R's `aeqSurv`."""
+_WIDEST_TIE = 0.25
+_ROUNDING = 2.0**-49
+"""A few units in the last place."""
 _CHUNK_VALUES = 2**16
 _CHUNK_ROWS = 512
-_COPY_BYTES = 2**24
+_COPY_BYTES = 2**26
 _CENTRE_SAMPLE = 101
 Vector = TypeVar("Vector", Floats, Ints)
 
@@ -35,6 +38,8 @@ class Stratum:
     stop: Floats
     event: Bools
     cluster: Ints | None
+    competing: Bools | None = None
+    """In a Fine–Gray model, the rows that end in another cause."""
 
     def predictor(self, beta: Floats) -> Floats:
         """The linear predictor. Given several β as rows, it has a row for each."""
@@ -61,7 +66,9 @@ def chunks(rows: int, columns: int) -> Iterator[slice]:
     return (slice(first, min(first + size, rows)) for first in range(0, rows, size))
 
 
-def stratify(design: Design, grid: TimeGrid | None = None, *, by_patient: bool = False) -> list[Stratum]:
+def stratify(
+    design: Design, grid: TimeGrid | None = None, *, by_patient: bool = False, fine_gray: bool = False
+) -> list[Stratum]:
     """The strata that have rows. This takes over `design.x`, which it reorders in place.
 
     Times move onto the `grid` if there is one. `by_patient` makes patients the clusters of a model that has none.
@@ -85,7 +92,8 @@ def stratify(design: Design, grid: TimeGrid | None = None, *, by_patient: bool =
         rows = slice(ends[index] - sizes[index], ends[index])
         centre = np.append(_centre(x[rows]), 0.0 if offset is None else _centre(offset[rows]))
         vectors = _at(offset, rows), _at(weights, rows), _at(start, rows)
-        strata.append(Stratum(index, centre, x[rows], *vectors, stop[rows], event[rows], _at(cluster, rows)))
+        competing = (design.cause[order[rows]] > 0) & ~event[rows] if fine_gray else None
+        strata.append(Stratum(index, centre, x[rows], *vectors, stop[rows], event[rows], _at(cluster, rows), competing))
     return strata
 
 
@@ -119,15 +127,29 @@ def _reordered(x: Floats, order: Ints) -> Floats:
 
 
 def _merge_near_ties(start: Floats | None, stop: Floats) -> tuple[Floats | None, Floats]:
+    """R's rule, kept from joining times that really differ, as it does with Unix seconds.
+
+    The mean counts from the earliest time, and whole numbers never tie. An interval shorter than the tolerance shows
+    that times are recorded more finely than that, so then only rounding makes a tie.
+    """
     times = np.sort(stop if start is None else np.concatenate([start, stop]))
     times = times[np.diff(times, prepend=-np.inf) > 0]
     if len(times) < 2:
         return start, stop
-    cuts = times[np.diff(times, prepend=-np.inf) > NEAR_TIE * max(1.0, float(np.abs(times).mean()))]
+    rounding = max(NEAR_TIE, _ROUNDING * max(-times[0], times[-1]))
+    tolerance = min(max(NEAR_TIE * float(times.mean() - times[0]), rounding), _WIDEST_TIE)
+    merged = _merged(start, stop, times, tolerance)
+    if start is not None and merged[1] is not stop and ((merged[0] == merged[1]) & (stop - start > rounding)).any():
+        return _merged(start, stop, times, rounding)
+    return merged
+
+
+def _merged(start: Floats | None, stop: Floats, times: Floats, tolerance: float) -> tuple[Floats | None, Floats]:
+    cuts = times[np.diff(times, prepend=-np.inf) > tolerance]
     if len(cuts) == len(times):
         return start, stop
 
-    def merged(values: Floats) -> Floats:
+    def earliest(values: Floats) -> Floats:
         return cuts[np.searchsorted(cuts, values, "right") - 1]
 
-    return None if start is None else merged(start), merged(stop)
+    return None if start is None else earliest(start), earliest(stop)

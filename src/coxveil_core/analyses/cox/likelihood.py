@@ -1,62 +1,19 @@
 """The partial likelihood of a site whose strata each have a baseline of their own."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from coxveil_core.analyses.cox.algebra import symmetric, upper
 from coxveil_core.analyses.cox.cohort import Stratum, chunks, stratify
 from coxveil_core.analyses.cox.hazard import Baseline, Events, Hazard, scaled
 from coxveil_core.analyses.cox.options import Ties
 from coxveil_core.analyses.cox.risk_sets import RUNNING_SPAN, Risks, RiskSets
+from coxveil_core.analyses.cox.subdistribution import risk_sets
 from coxveil_core.arrays import Floats
+from coxveil_core.numerics.derivatives import Derivatives
 from coxveil_core.study.design import Design
 
 _BATCH_VALUES = 2**17
-
-
-@dataclass
-class Derivatives:
-    """`weight` is that of all events. `squares` is the information's diagonal before risk-set means come off."""
-
-    loglik: float
-    weight: float
-    score: Floats
-    squares: Floats
-    information: Floats
-
-    @classmethod
-    def zero(cls, terms: int) -> "Derivatives":
-        return cls(0.0, 0.0, np.zeros(terms), np.zeros(terms), np.zeros((terms, terms)))
-
-    @classmethod
-    def of(cls, vector: Floats, terms: int) -> "Derivatives":
-        score, squares, triangle = np.split(vector[2:], [terms, 2 * terms])
-        return cls(float(vector[0]), float(vector[1]), score, squares, symmetric(triangle, terms))
-
-    def vector(self) -> Floats:
-        return np.concatenate([[self.loglik, self.weight], self.score, self.squares, upper(self.information)])
-
-    @classmethod
-    def bounds(cls, loglik: float, weight: float, squares: Floats) -> "Derivatives":
-        """The size that each entry can reach beside these, by the Cauchy–Schwarz inequality."""
-        roots = np.sqrt(np.abs(squares))
-        return cls(abs(loglik) + weight, weight, roots * weight**0.5, roots**2, np.outer(roots, roots))
-
-    def add_rows(self, risks: Risks, jump: Floats, spared: Floats, observed: Floats) -> None:
-        """Add what is a sum over rows once the hazard is known. `observed` is the weight of each event."""
-        x, events = risks.sets.stratum.x, risks.sets.event_rows
-        expected = risks.faced(jump, spared)
-        second = np.zeros_like(self.information)
-        for rows in chunks(*x.shape):
-            residuals, some = -expected[rows], slice(*events.searchsorted([rows.start, rows.stop]))
-            residuals[events[some] - rows.start] += observed[some]
-            self.score += residuals @ x[rows]
-            second += scaled(x[rows], expected[rows]).T @ x[rows]
-        self.weight += float(observed.sum())
-        self.squares += second.diagonal()
-        self.information += second
 
 
 class Likelihood:
@@ -65,7 +22,7 @@ class Likelihood:
     def __init__(self, strata: Iterable[Stratum], terms: int, ties: Ties) -> None:
         self.terms = terms
         tied = None if ties == "efron" else np.empty(0, np.int64)
-        sets = (RiskSets(stratum, stratum.event_times(), tied) for stratum in strata if stratum.event.any())
+        sets = (risk_sets(stratum, stratum.event_times(), tied) for stratum in strata if stratum.event.any())
         self._parts = [(part, part.events()) for part in sets]
 
     @classmethod
@@ -80,11 +37,17 @@ class Likelihood:
             size = max(1, _BATCH_VALUES // len(sets.stratum.stop))
             for first in range(0, len(betas), size):
                 batch = betas[first : first + size]
-                values = np.full(len(batch), np.nan) if sets.last is not None else _batch_logliks(sets, events, batch)
+                plain = sets.last is None and sets.stratum.competing is None
+                values = _batch_logliks(sets, events, batch) if plain else np.full(len(batch), np.nan)
                 for index in np.flatnonzero(np.isnan(values)):
                     values[index] = _loglik(sets.at(batch[index]), events)
                 logliks[first : first + size] += values
         return logliks
+
+    def deviances(self, betas: Floats) -> Floats:
+        """Twice the distance from Breslow's saturated log-likelihood, as in `glmnet`."""
+        saturated = -sum(float(events.weight @ np.log(events.weight)) for _, events in self._parts)
+        return 2 * (saturated - self.logliks(betas))
 
     def derivatives(self, beta: Floats, factor: Callable[[Floats], Floats] | None = None) -> Derivatives:
         """With a `factor`, each event's terms in the score and information are multiplied by that function of time."""
@@ -96,7 +59,7 @@ class Likelihood:
             if factor is not None:
                 factors = factor(sets.stratum.event_times())
                 hazard, observed = hazard.times(factors), observed * factors[sets.when]
-            total.add_rows(risks, hazard.jump, hazard.spared, observed)
+            add_rows(total, risks, hazard, observed)
             dying = risks.dying_sums()
             for times, sums in risks.sums():
                 total.information -= hazard.outer_means(times, sums, dying)
@@ -107,6 +70,21 @@ class Likelihood:
         for sets, events in self._parts:
             risks = sets.at(beta)
             yield risks, Baseline(events, risks.shift, risks.total, risks.dying, risks.all_sums(), risks.dying_sums())
+
+
+def add_rows(total: Derivatives, risks: Risks, hazard: Hazard, observed: Floats) -> None:
+    """Add what is a sum over rows once the hazard is known. `observed` is the weight of each event."""
+    x, events = risks.sets.stratum.x, risks.sets.event_rows
+    expected = risks.faced(hazard.jump, hazard.spared)
+    second = np.zeros_like(total.information)
+    for rows in chunks(*x.shape):
+        residuals, some = -expected[rows], slice(*events.searchsorted([rows.start, rows.stop]))
+        residuals[events[some] - rows.start] += observed[some]
+        total.score += residuals @ x[rows]
+        second += scaled(x[rows], expected[rows]).T @ x[rows]
+    total.weight += float(observed.sum())
+    total.squares += second.diagonal()
+    total.information += second
 
 
 def log_numerators(risks: Risks) -> float:

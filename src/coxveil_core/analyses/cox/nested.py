@@ -3,6 +3,7 @@
 import numpy as np
 
 from coxveil_core.arrays import Ints
+from coxveil_core.engine.knots import with_bases
 from coxveil_core.errors import InputError
 from coxveil_core.study.codes import quoted
 from coxveil_core.study.dictionary import Dictionary
@@ -11,12 +12,16 @@ from coxveil_core.study.response import split_formula
 from coxveil_core.study.terms import Expansion
 
 
+def nested_step(index: int) -> str:
+    return f"nested model {index + 1}"
+
+
 def nested_columns(model: Model, formula: str, dictionary: Dictionary) -> Ints:
     """Which of the model's coefficients `formula` keeps. It takes its strata and offset from the model."""
     response, tilde, side = formula.partition("~")
     if not (tilde and response.strip()):
         formula = f"{model.spec.formula.partition('~')[0]} ~ {side if tilde else response}"
-    smaller = parse_model(ModelSpec(formula), dictionary)
+    smaller = parse_model(ModelSpec(formula), with_bases([split_formula(formula)[1]], dictionary))
     if (smaller.response.columns, smaller.outcomes) != (model.response.columns, model.outcomes):
         raise InputError(f"The nested model {quoted(formula)} has another response. Give only its right-hand side.")
     full, kept = _keys(model), _keys(smaller)

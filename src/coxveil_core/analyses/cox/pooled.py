@@ -4,90 +4,107 @@ A site sends S₀ and S₁ for each time, but no matrix for each. The informatio
 new β, which only the end of that round brings, so the sites use the hazard foreseen from the last round. The result is
 the true risk-set covariances under slightly wrong weights. The score is exact, the error shrinks with the square of the
 step, and the search goes on until it has vanished. That halves the rounds.
+
+Where S₁ would fill several ciphertexts, the rounds between the first and the last send only a sketch of it, and the
+risk sets' means are interpolated. That bends the path of the search a little, but not its end.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
-from msgspec import Struct
+from msgspec import structs
 
-from coxveil_core import limits
-from coxveil_core.analyses.analysis import Statistic
 from coxveil_core.analyses.cox.hazard import Baseline, Events, Hazard, scaled
-from coxveil_core.analyses.cox.likelihood import Derivatives, log_numerators
-from coxveil_core.analyses.cox.newton import Point
-from coxveil_core.analyses.cox.risk_sets import Rescaled, Risks, RiskSets
-from coxveil_core.analyses.cox.site import Site
-from coxveil_core.analyses.cox.stratified import Asker, next_bounds, opening_bounds
-from coxveil_core.analyses.cox.survey import Survey
-from coxveil_core.analyses.query import FLAGS
-from coxveil_core.analyses.sums import WIDEST, Sums
-from coxveil_core.analyses.time_grid import TimeGrid
+from coxveil_core.analyses.cox.inventory import Inventory
+from coxveil_core.analyses.cox.options import CoxOptions
+from coxveil_core.analyses.cox.statistics.risk_set_sums import (
+    RISK_SETS,
+    SIZES,
+    At,
+    SharedBaseline,
+    risk_sets_layout,
+    sizes_layout,
+    sketched,
+)
+from coxveil_core.analyses.cox.stratified import CoxPoint, opening_bounds
 from coxveil_core.arrays import Floats, Ints
+from coxveil_core.engine.sums import WIDEST, Sums, Widening
 from coxveil_core.errors import AnalysisError, NotEvaluableError
+from coxveil_core.kernel.query import FLAGS
+from coxveil_core.numerics.algebra import independent, invert, relative_size
+from coxveil_core.numerics.derivatives import Derivatives
+from coxveil_core.study.time_grid import TimeGrid
 
 _FORESEEN = 1e-7
 """The information counts as exact once no risk set is further than this from what was foreseen."""
-
-
-class SharedBaseline(Struct, frozen=True):
-    """One stratum's `Baseline` as the sites receive it."""
-
-    stratum: int
-    times: Floats
-    count: Floats
-    weight: Floats
-    shift: Floats
-    total: Floats
-    dying: Floats
-    sums: Floats
-    dying_sums: Floats
-
-
-class At(Struct, frozen=True):
-    """A β and, in a pooled fit, the centre and baselines that the sites share."""
-
-    beta: Floats
-    centre: Floats | None = None
-    baselines: tuple[SharedBaseline, ...] = ()
+_SITE_SAVES, _STUDY_SAVES = 16_000, 200_000
+"""The values that a sketch must save in a round, at each site and at all, to pay for the further rounds."""
+_FAINT = 1e-10
+"""On two primes, a sum below this share of its bound has too few digits to give a scale."""
+_SKETCH_ERROR = 0.05
+_MOST_SKETCHES = 8
+_LAST_STEP = 1e-13
+"""A step whose squared length in standard errors is below this should be the last."""
 
 
 class Pooled:
     """`strata` lists those with events, and `times` their event times, latest first."""
 
-    def __init__(self, sums: Sums, survey: Survey, grid: TimeGrid, efron: bool, centre: Floats, reach: Floats) -> None:
-        self._sum, self._survey, self._efron, self.centre, self._reach = Asker(sums), survey, efron, centre, reach
-        self.strata: list[int] = np.flatnonzero(survey.grid_events.any(axis=1)).tolist()
-        points = [np.flatnonzero(survey.grid_events[stratum])[::-1] for stratum in self.strata]
+    def __init__(
+        self, sums: Sums, inventory: Inventory, grid: TimeGrid, options: CoxOptions, centre: Floats, reach: Floats
+    ) -> None:
+        self._sum, self._count, self._inventory = Widening(sums), sums.counts, inventory
+        self._efron, self.centre, self._reach = options.ties == "efron", centre, reach
+        fractional = inventory.fractional or options.fine_gray or inventory.size[-1] > 0
+        self._whole_sizes = not fractional and inventory.rows * inventory.heaviest < 2**53
+        self.strata: list[int] = np.flatnonzero(inventory.grid_events.any(axis=1)).tolist()
+        points = [np.flatnonzero(inventory.grid_events[stratum])[::-1] for stratum in self.strata]
         self.times = [grid.times(some) for some in points]
-        self._counts: list[Ints] = [survey.grid_events[s, some] for s, some in zip(self.strata, points, strict=True)]
-        self._sizes = [len(count) + efron * int((count > 1).sum()) for count in self._counts]
-        if (slots := (sum(self._sizes) + len(centre) // 2 + 2) * len(centre) + FLAGS) > limits.SLOTS:
+        self._counts: list[Ints] = [inventory.grid_events[s, some] for s, some in zip(self.strata, points, strict=True)]
+        self._lengths = [(len(count), self._efron * int((count > 1).sum())) for count in self._counts]
+        self._layouts = {sketch: risk_sets_layout(len(centre) - 1, self._lengths, sketch) for sketch in (False, True)}
+        saved, self._sketches_left = self._layouts[False].length - self._layouts[True].length, 0
+        self._sketching_pays = saved > max(_SITE_SAVES, _STUDY_SAVES / len(sums.scope.sites))
+        if (slots := self._layouts[False].length + FLAGS) > sums.capacity:
             raise AnalysisError(
-                f"Pooling these risk sets takes {slots:,} values a round, and the limit is {limits.SLOTS:,}. Use fewer "
-                "terms, Breslow's ties, or a coarser `resolution` in the study file with `round_up: true`."
+                f"Pooling these risk sets takes {slots:,} values a round, and the limit is {sums.capacity:,}. Use "
+                "fewer terms, Breslow's ties, or a coarser `resolution` in the study file with `round_up: true`."
             )
 
-    def null(self) -> Point:
+    def null(self) -> CoxPoint:
         """A small round first finds the risk sets' sizes, so that there is something to foresee."""
-        beta, most = np.zeros(len(self.centre) - 1), self._survey.rows * self._survey.heaviest
+        beta, most = np.zeros(len(self.centre) - 1), self._inventory.rows * self._inventory.heaviest
         events = [Events(count, np.ones(len(count)), self._efron) for count in self._counts]
         at = self.share(
             beta, tuple(_unit_baseline(some, np.zeros(len(some.weight)), np.zeros(len(some.tied))) for some in events)
         )
-        lengths = [length for some in events for length in (len(some.weight), len(some.weight), len(some.tied))]
-        bound = most * np.exp(min(self._reach[-1], 24.0))
-        totals = _split(self._sum(SIZES, at, np.full(sum(lengths), bound), WIDEST), lengths)
+        layout, bound = sizes_layout(self._lengths), most * np.exp(min(self._reach[-1], 24.0))
+        if self._whole_sizes:
+            totals = layout.unpack(self._count(SIZES, at, layout.length).astype(np.float64))
+        else:
+            totals = layout.unpack(self._sum(SIZES, at, np.full(layout.length, bound), WIDEST))
         foreseen = []
-        for count in self._counts:
-            weight, total, dying = next(totals), _positive(next(totals)), next(totals)
+        for index, count in enumerate(self._counts):
+            weight, total, dying = (
+                totals[f"weight {index}"],
+                _positive(totals[f"total {index}"]),
+                totals[f"dying {index}"],
+            )
             exact = Events(count, weight, self._efron)
             foreseen.append(_unit_baseline(exact, np.log(total), dying / total[exact.tied]))
         reach = np.where(self._reach > 0, self._reach, 1.0)[:-1]
-        bounds = [np.tile(reach, (size, 1)) for size in self._sizes]
-        return self._ask(beta, foreseen, opening_bounds(self._survey, self._reach), bounds, 4.0, WIDEST)
+        bounds = [np.tile(reach, (times, 1)) for times, _ in self._lengths]
+        head = opening_bounds(self._inventory, self._reach)
+        if not self._sketching_pays:
+            return self._ask(beta, foreseen, head, bounds, 4.0, WIDEST)
+        # The sketch finds the scale, so that the full round needs fewer primes. That in turn tests the sketch.
+        sketch = self._ask(beta, foreseen, head, bounds, 4.0, 2, sketch=True)
+        faint = sketch.sums.squares < _FAINT * Derivatives.of(head, len(beta)).squares
+        if faint.any():
+            sketch = self._ask(beta, foreseen, head, bounds, 4.0, WIDEST, sketch=True)
+        full = self.evaluate(beta, sketch, 2 if _pivot(sketch.sums) > 1e-2 else WIDEST)
+        self._sketches_left = _MOST_SKETCHES * (_disagreement(full.sums, sketch.sums) < _SKETCH_ERROR)
+        return full
 
-    def evaluate(self, beta: Floats, near: Point, width: int) -> Point:
+    def evaluate(self, beta: Floats, near: CoxPoint, width: int) -> CoxPoint:
         step, sums = beta - near.beta, near.sums
         typical = np.sqrt(np.where(sums.squares > 0, sums.squares / sums.weight, 1.0))
         foreseen, bounds = [], []
@@ -98,9 +115,11 @@ class Pooled:
             growth = np.exp(np.minimum((dying_means - means[tied]) @ step, 50.0))
             shift = baseline.shift + np.log(baseline.total) + means @ step
             foreseen.append(_unit_baseline(baseline.events, shift, np.clip(share * growth, 0.0, 1.0)))
-            bounds.append(4 * typical + np.abs(np.concatenate([means, means[tied]])))
-        far = step @ sums.information @ step > 1e-3 * sums.weight
-        return self._ask(beta, foreseen, next_bounds(near), bounds, 1024.0 if far else 4.0, width)
+            bounds.append(4 * typical + np.abs(means))
+        length = float(step @ sums.information @ step) / sums.weight
+        sketch = self._sketches_left > 0 and width == 2 and length * self._inventory.events > _LAST_STEP
+        self._sketches_left -= sketch
+        return self._ask(beta, foreseen, sums.next_bounds(), bounds, 1024.0 if length > 1e-3 else 4.0, width, sketch)
 
     def share(self, beta: Floats, baselines: tuple[Baseline, ...]) -> At:
         shared = (
@@ -120,18 +139,32 @@ class Pooled:
         return At(beta, self.centre, tuple(shared))
 
     def _ask(
-        self, beta: Floats, foreseen: list[Baseline], head: Floats, means: list[Floats], growth: float, width: int
-    ) -> Point:
+        self,
+        beta: Floats,
+        foreseen: list[Baseline],
+        head: Floats,
+        means: list[Floats],
+        growth: float,
+        width: int,
+        sketch: bool = False,
+    ) -> CoxPoint:
         """`head` bounds the derivatives, `means` each risk set's x̄, and `growth` its size against that foreseen."""
-        bounds = [head, *(growth * np.column_stack([np.ones(len(some)), some]).ravel() for some in means)]
-        lengths, at = [len(some) for some in bounds], self.share(beta, tuple(foreseen))
-        parts = _split(self._sum(RISK_SETS, at, np.concatenate(bounds), width), lengths)
-        sums, baselines, error, scale = Derivatives.of(next(parts), len(beta)), [], 0.0, 0.0
-        for guess, part in zip(foreseen, parts, strict=True):
+        layout, bounds = self._layouts[sketch], dict[str, Floats | float](derivatives=head)
+        for index, (guess, some) in enumerate(zip(foreseen, means, strict=True)):
+            bounds |= {f"total {index}": growth, f"dying {index}": growth}
+            bounds[f"sums {index}"] = growth * (some[sketched(len(some))] if sketch else some)
+            bounds[f"dying sums {index}"] = growth * (some[:0] if sketch else some[guess.events.tied])
+        at = structs.replace(self.share(beta, tuple(foreseen)), sketch=sketch)
+        totals = layout.unpack(self._sum(RISK_SETS, at, layout.pack(**bounds), width))
+        sums, baselines, error, scale = Derivatives.of(totals["derivatives"], len(beta)), [], 0.0, 0.0
+        for index, guess in enumerate(foreseen):
             events, used = guess.events, guess.hazard
-            at_risk, dying = np.split(part.reshape(-1, len(beta) + 1), [len(guess.total)])
-            total = _positive(at_risk[:, 0])
-            true = Baseline(events, guess.shift, total, dying[:, 0], at_risk[:, 1:], dying[:, 1:])
+            total, dying = _positive(totals[f"total {index}"]), totals[f"dying {index}"]
+            at_risk, dying_sums = totals[f"sums {index}"], totals[f"dying sums {index}"]
+            if sketch:
+                between = _interpolated(at_risk, total)
+                at_risk, dying_sums = scaled(between, total), scaled(between[events.tied], dying)
+            true = Baseline(events, guess.shift, total, dying, at_risk, dying_sums)
             sums.loglik -= float(events.log_denominators(total, true.dying))
             sums.score += (used.jump - true.hazard.jump) @ true.sums
             sums.score -= (used.spared - true.hazard.spared) @ true.dying_sums
@@ -142,46 +175,27 @@ class Pooled:
             baselines.append(true)
         # Most of the foresight's error is a factor common to all times.
         sums.information, sums.squares = scale * sums.information, scale * sums.squares
-        return Point(beta, sums, tuple(baselines), bool(error < _FORESEEN))
+        return CoxPoint(beta, sums, bool(error < _FORESEEN) and not sketch, tuple(baselines))
 
 
-def site_risks(site: Site, at: At) -> Iterator[tuple[Risks | None, Baseline]]:
-    """Each shared baseline, with the site's risks on its scale, or None if the site has no rows in that stratum."""
-    if not site.options.pooled or at.centre is None:
-        # The site's policy was held to the signed options, and an aggregator may not go beyond them.
-        raise ValueError("this job does not pool risk sets")
-    strata = {stratum.index: stratum for stratum in site.strata}
-    for shared in at.baselines:
-        events = Events(shared.count.astype(np.int64), shared.weight, site.options.ties == "efron")
-        baseline = Baseline(events, shared.shift, shared.total, shared.dying, shared.sums, shared.dying_sums)
-        risks = None
-        if shared.stratum in strata:
-            sets = RiskSets(strata[shared.stratum].around(at.centre), shared.times, events.tied)
-            risks = Rescaled(sets.at(at.beta), shared.shift)
-        yield risks, baseline
+def _interpolated(sums: Floats, total: Floats) -> Floats:
+    """Every risk set's x̄, from S₁ at the sketched times."""
+    times, known = np.arange(len(total)), sketched(len(total))
+    return np.column_stack([np.interp(times, known, column / total[known]) for column in sums.T])
 
 
-def _sizes(site: Site, at: At) -> Floats:
-    parts: list[Floats] = []
-    for risks, baseline in site_risks(site, at):
-        if risks is None:
-            parts.append(np.zeros(2 * len(baseline.total) + len(baseline.dying)))
-        else:
-            parts += [risks.sets.weight(), risks.total, risks.dying]
-    return np.concatenate(parts)
+def _pivot(sums: Derivatives) -> float:
+    """The least share of a column that is its own. It is zero if one is aliased."""
+    try:
+        return invert(sums.information, sums.squares, np.arange(len(sums.score)))[1]
+    except np.linalg.LinAlgError:
+        return 0.0
 
 
-def _risk_sets(site: Site, at: At) -> Floats:
-    head, parts = Derivatives.zero(site.terms), []
-    for risks, baseline in site_risks(site, at):
-        if risks is None:
-            parts.append(np.zeros((len(baseline.total) + len(baseline.dying)) * (site.terms + 1)))
-        else:
-            head.loglik += log_numerators(risks)
-            head.add_rows(risks, baseline.hazard.jump, baseline.hazard.spared, risks.sets.event_weights)
-            parts.append(np.column_stack([risks.total, risks.all_sums()]).ravel())
-            parts.append(np.column_stack([risks.dying, risks.dying_sums()]).ravel())
-    return np.concatenate([head.vector(), *parts])
+def _disagreement(true: Derivatives, rough: Derivatives) -> float:
+    """The relative error of the rough information."""
+    free = independent(true.information, true.squares, np.arange(len(true.score)))
+    return relative_size(rough.information - true.information, invert(true.information, true.squares, free)[0])
 
 
 def _unit_baseline(events: Events, shift: Floats, dying: Floats) -> Baseline:
@@ -189,15 +203,7 @@ def _unit_baseline(events: Events, shift: Floats, dying: Floats) -> Baseline:
     return Baseline(events, shift, np.ones(len(shift)), dying, np.empty(0), np.empty(0))
 
 
-def _split(values: Floats, lengths: list[int]) -> Iterator[Floats]:
-    return iter(np.split(values, np.cumsum(lengths)[:-1]))
-
-
 def _positive(totals: Floats) -> Floats:
     if not (totals > 0).all():
         raise NotEvaluableError("A pooled risk set is too small to sum. Narrow the range of the offset or the weights.")
     return totals
-
-
-SIZES: Statistic[Site, At] = Statistic("risk-set-sizes", At, _sizes)
-RISK_SETS: Statistic[Site, At] = Statistic("risk-sets", At, _risk_sets)

@@ -1,9 +1,18 @@
 """What an exact Cox fit returns."""
 
+from typing import Literal
+
 from msgspec import Struct
 
+from coxveil_core.analyses.cox.baseline import BaselineHazard
 from coxveil_core.analyses.cox.options import Profile, Ties, Transform
-from coxveil_core.analyses.inference import ChiSquared, Coefficient
+from coxveil_core.analyses.imputation.result import Imputation
+from coxveil_core.engine.lasso.result import Selection
+from coxveil_core.engine.subgroups import SubgroupTable
+from coxveil_core.numerics.inference import ChiSquared, Coefficient
+from coxveil_core.numerics.percentiles import Bootstrap
+from coxveil_core.numerics.random_effects import Heterogeneity
+from coxveil_core.study.captions import Captions
 
 Matrix = list[list[float | None]]
 """In the order of the coefficients, with None in an aliased term's row and column."""
@@ -35,12 +44,15 @@ class ProportionalHazards(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
-    """The likelihood-ratio test of the full model against `formula`, which lacks the coefficients in `dropped`."""
+    """The test of the full model against `formula`, which lacks the coefficients in `dropped`."""
 
     formula: str
     dropped: list[str]
-    loglik: float
+    loglik: float | None
+    """None in a private fit."""
     test: ChiSquared
+    kind: Literal["likelihood-ratio", "wald", "private-wald"] = "likelihood-ratio"
+    """The Wald test, on the robust covariance, is used where weights or clusters make the other invalid."""
 
 
 class Prediction(Struct, frozen=True):
@@ -54,6 +66,14 @@ class Prediction(Struct, frozen=True):
     ci_low: list[float]
     ci_high: list[float]
     cumulative_hazard: list[float]
+    outside: list[str] = []
+    """The columns whose value in the profile lies outside the study's range."""
+
+
+class SiteCount(Struct, frozen=True):
+    site: str
+    patients: int
+    events: int
 
 
 class CoxResult(Struct, frozen=True, kw_only=True):
@@ -88,3 +108,19 @@ class CoxResult(Struct, frozen=True, kw_only=True):
     predictions: list[Prediction] = []
     rounded_up_to: float | None = None
     """The step to which a pooled fit moved times up, if the study has it do so."""
+    bootstrap: Bootstrap | None = None
+    captions: Captions | None = None
+    empty_references: list[str] = []
+    """The terms of the formula whose reference level is empty."""
+    subgroups: list[SubgroupTable] = []
+    heterogeneity: list[Heterogeneity] = []
+    site_counts: list[SiteCount] = []
+    """With `heterogeneity`, the size of each site's own fit."""
+    knots: dict[str, list[float]] = {}
+    """Of each spline that took them from the data, with the boundary knots first and last."""
+    baselines: list[BaselineHazard] = []
+    constancy: list[TermTest] = []
+    """For each term with periods, the Wald test that its coefficients are the same in all of them."""
+    imputation: Imputation | None = None
+    lasso: Selection | None = None
+    """With it, the coefficients have no standard errors, and the tests no p-values."""

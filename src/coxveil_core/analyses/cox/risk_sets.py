@@ -13,6 +13,10 @@ from coxveil_core.arrays import Floats, Ints
 RUNNING_SPAN = 200.0
 """The widest range of linear predictors that can share one scale, with room to square their exponentials."""
 _CANCELLATION = 1e5
+_LONG_RUN = 8
+"""From this many rows for each time, summing each run first beats a running sum over the rows."""
+_SPARSE_VALUES = 2**20
+"""A smaller matrix does not repay the import of scipy."""
 
 
 class RiskSets:
@@ -263,6 +267,9 @@ def _run_sums(values: Floats, lengths: Ints) -> Floats:
 
 def _prefixes(x: Floats, risk: Floats, order: Ints | None, ends: Ints) -> Iterator[tuple[slice, Floats]]:
     """The sums of risk × x over the first `ends` rows in this `order`, for consecutive runs of the `ends`."""
+    if _LONG_RUN * len(ends) < ends[-1] and x.size > _SPARSE_VALUES:
+        yield slice(0, len(ends)), _sparse_run_sums(x, risk, order, ends).cumsum(axis=0)
+        return
     carried, done = np.zeros(x.shape[1]), int(np.searchsorted(ends, 0, "right"))
     if done:
         yield slice(0, done), np.zeros((done, x.shape[1]))
@@ -275,9 +282,17 @@ def _prefixes(x: Floats, risk: Floats, order: Ints | None, ends: Ints) -> Iterat
         yield times, sums[:-1]
 
 
+def _sparse_run_sums(x: Floats, risk: Floats, order: Ints | None, ends: Ints) -> Floats:
+    """One pass over the rows, with no copy of them."""
+    from scipy.sparse import csr_array
+
+    rows = np.arange(ends[-1]) if order is None else order[: ends[-1]]
+    return np.asarray(csr_array((risk[rows], rows, np.append(0, ends)), shape=(len(ends), len(x))) @ x)
+
+
 def _sums_before(terms: Floats, ends: Ints) -> Floats:
     """The sums of the first `ends` rows. The last end is the number of rows, and `terms` is overwritten."""
-    if 8 * len(ends) < len(terms):
+    if _LONG_RUN * len(ends) < len(terms):
         lengths = ends.copy()
         lengths[1:] -= ends[:-1]
         return _run_sums(terms, lengths).cumsum(axis=0)

@@ -7,8 +7,8 @@ import numpy as np
 
 from coxveil_core.analyses.curves.estimator import ratio
 from coxveil_core.analyses.curves.result import LogRank
-from coxveil_core.analyses.inference import chi_squared
 from coxveil_core.arrays import Floats
+from coxveil_core.numerics.inference import chi_squared
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from coxveil_core.analyses.inference import ChiSquared
+from coxveil_core.numerics.inference import ChiSquared
 
 
 class Band(Struct, frozen=True):
@@ -15,11 +15,35 @@ class Band(Struct, frozen=True):
 
 
 class Median(Struct, frozen=True):
-    """None means that the curve, or its band, never reaches one half."""
+    """None means that the curve, or its band, ends above one half.
+
+    A private curve may end only because noise hides its last patients, so there None means unknown.
+    """
 
     estimate: float | None
     ci_low: float | None
     ci_high: float | None
+
+
+class Reading(Struct, frozen=True):
+    """A restricted mean or a risk, with a Wald interval that stops at its possible range."""
+
+    estimate: float
+    se: float
+    ci_low: float
+    ci_high: float
+
+
+class Difference(Struct, frozen=True):
+    """A group's reading less that of the `reference`. It has no error if neither group has had an event."""
+
+    group: str
+    reference: str
+    estimate: float
+    se: float | None
+    ci_low: float | None
+    ci_high: float | None
+    p: float | None
 
 
 class Curve(Struct, frozen=True):
@@ -41,6 +65,12 @@ class Curve(Struct, frozen=True):
     incidence: dict[str, Band]
     n_event: list[float] | None = None
     n_censored: list[float] | None = None
+    faint_from: float | None = None
+    """From this time a private curve has so few at risk that the noise decides how far it runs."""
+    rmst: Reading | None = None
+    """The mean time free of any event, up to the time that the option `rmst` gives."""
+    risk: Reading | None = None
+    """One minus survival, at that time."""
 
 
 class LogRank(Struct, frozen=True):
@@ -65,4 +95,12 @@ class Curves(Struct, frozen=True, kw_only=True):
     left_out: dict[str, int] | None = None
     rounded_up_to: float | None = None
     """The step to which exact curves moved times up, if the study has them do so."""
+    first_row_only: bool = False
+    """Whether private curves, in a study that allows a patient several rows, used only the first."""
+    composite: list[str] = []
+    """The causes, if the formula counts any of several as the event."""
+    rmst_differences: list[Difference] = []
+    risk_differences: list[Difference] = []
+    gray: list[LogRank] = []
+    """For exact curves, Gray's test of each cause's cumulative incidence: the log-rank test of its subdistribution."""
     warnings: list[str]

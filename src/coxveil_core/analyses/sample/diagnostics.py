@@ -15,7 +15,10 @@ MIN_DRAWS = 10
 def r_hat(draws: Floats) -> float | None:
     """The larger of the rank-normalised split R-hat of the draws and of their distance from the median."""
     halves = _halves(draws)
-    ratio = max(_spread_ratio(_normal_scores(values)) for values in (halves, np.abs(halves - np.median(halves))))
+    # The two middle draws are equally far from the median, and rounding must not decide which ranks first.
+    low, high = np.sort(halves, axis=None)[halves.size // 2 - 1 :][:2]
+    folded = np.maximum(halves - low, high - halves)
+    ratio = max(_spread_ratio(_normal_scores(values)) for values in (halves, folded))
     return math.sqrt(ratio) if math.isfinite(ratio) else None
 
 

@@ -9,11 +9,14 @@ import math
 import numpy as np
 from msgspec import Struct, structs
 
-from coxveil_core.analyses.analysis import Statistic
-from coxveil_core.analyses.private_cox.piecewise import FollowUp, Frame, Hazard, follow
-from coxveil_core.analyses.private_cox.rows import Rows, exact_product, squared_norms
+from coxveil_core.analyses.cox.private.following import FollowUp, follow
+from coxveil_core.analyses.cox.private.piecewise import Frame, Hazard
+from coxveil_core.analyses.cox.private.spells import Spells
 from coxveil_core.analyses.sample.options import MAX_CHAINS
-from coxveil_core.arrays import Bools, Floats
+from coxveil_core.arrays import Bools, Floats, Ints
+from coxveil_core.kernel.layout import Layout
+from coxveil_core.kernel.rowwise import exact_product, squared_norms
+from coxveil_core.kernel.statistic import PatientStatistic
 
 # The lengths of a patient's remainders and of their flag, as parts of the longest score.
 REMAINDERS, FLAG = 0.4, 0.15
@@ -34,6 +37,10 @@ class Anchor(Struct, frozen=True):
     @property
     def longest_vector(self) -> float:
         return self.longest_score * math.hypot(1, REMAINDERS, FLAG)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(slopes=len(self.hazard.beta), cells=(self.frame.strata, self.frame.intervals))
 
 
 class Change(Struct, frozen=True):
@@ -59,45 +66,58 @@ class Moves(Struct, frozen=True):
         if not (1,) <= chains <= (MAX_CHAINS,):
             raise ValueError("too few or too many chains")
 
+    @property
+    def layout(self) -> Layout:
+        return Layout(clipped=(), remainders=len(self.current.beta), **self.anchor.layout.shapes)
 
-def _score(rows: Rows, anchor: Anchor) -> Floats:
+
+def _score(rows: Spells, anchor: Anchor) -> Floats:
     """The score of the coefficients, and then of the baseline in each stratum and interval."""
-    return _patient_scores(rows, anchor.frame, follow(rows, anchor.frame, anchor.hazard))
+    return _patient_scores(rows, anchor, follow(rows, anchor.frame, anchor.hazard))
 
 
-def _differences(rows: Rows, moves: Moves) -> Floats:
+def _differences(rows: Spells, moves: Moves) -> Floats:
     """A flag for a patient who was cut down in any way, a remainder for each chain, and the score."""
     anchor, frame = moves.anchor, moves.anchor.frame
     seen, longest = follow(rows, frame, anchor.hazard), anchor.longest_score
-    score = _patient_scores(rows, frame, seen)
-    remainders = rows.per_patient(_remainders(rows, seen, moves))
+    score = _patient_scores(rows, anchor, seen)
+    groups, chains = frame.group_of(rows), len(moves.current.beta)
+    remainders = rows.patients.vectors(
+        chains, lambda part: _remainders(groups[part], seen.centred[part], seen.expected[part], moves)
+    )
     lengths, allowed = np.sqrt(squared_norms(remainders)), REMAINDERS * longest
     # Shortened here, long remainders leave the patient's score whole.
     long = lengths > allowed
     remainders[long] *= (allowed / lengths[long])[:, None]
     clipped = _bounded(rows, anchor, seen) | long | (squared_norms(score) + lengths**2 > longest**2 + allowed**2)
-    return np.column_stack([clipped * (FLAG * longest), remainders, score])
+    flags = clipped * (FLAG * longest)
+    return moves.layout.pack_rows(len(flags), clipped=flags, remainders=remainders, **anchor.layout.unpack(score))
 
 
-def _patient_scores(rows: Rows, frame: Frame, seen: FollowUp) -> Floats:
-    everyone, residuals = np.arange(len(rows)), -seen.expected
-    residuals[everyone, seen.interval] += seen.observed
+def _patient_scores(rows: Spells, anchor: Anchor, seen: FollowUp) -> Floats:
+    frame, layout, residuals = anchor.frame, anchor.layout, -seen.expected
+    residuals[np.arange(len(rows)), seen.interval] += seen.observed
     totals = exact_product(residuals, np.column_stack([np.ones(frame.intervals), frame.drift]))
-    cells = np.zeros((len(rows), frame.strata, frame.intervals))
-    cells[everyone, rows.stratum] = frame.bounds.intercept * residuals
     slopes = seen.centred * totals[:, :1] - totals[:, 1:]
-    return rows.per_patient(np.hstack([slopes, cells.reshape(len(rows), frame.strata * frame.intervals)]))
+
+    def of_rows(part: slice) -> Floats:
+        stratum = rows.stratum[part]
+        cells = np.zeros((len(stratum), frame.strata, frame.intervals))
+        cells[np.arange(len(stratum)), stratum] = frame.bounds.intercept * residuals[part]
+        return layout.pack_rows(len(stratum), slopes=slopes[part], cells=cells)
+
+    return rows.patients.vectors(layout.length, of_rows)
 
 
-def _remainders(rows: Rows, seen: FollowUp, moves: Moves) -> Floats:
+def _remainders(groups: Ints, centred: Floats, expected: Floats, moves: Moves) -> Floats:
     """By row and chain, the expected events times the fall in φ(a + c), where φ(x) = eˣ − 1 − x.
 
     The covariates move the log hazard by a, and the cell by c. As φ(a + c) = φ(a) + φ(c) + (eᵃ − 1)(eᶜ − 1), no array
     needs all of rows, chains and intervals.
     """
     current, proposed, chains = moves.current, moves.proposed, len(moves.current.beta)
-    slopes, groups = np.vstack([current.beta, proposed.beta]).T, moves.anchor.frame.group_of(rows)
-    remainders, size = np.empty((len(rows), chains)), max(64, _CACHED_VALUES // chains)
+    slopes = np.vstack([current.beta, proposed.beta]).T
+    remainders, size = np.empty((len(groups), chains)), max(64, _CACHED_VALUES // chains)
     for group in np.unique(groups):
         levels = np.vstack([current.log_rates[:, group], proposed.log_rates[:, group]]).T
         grown = np.expm1(levels)
@@ -105,8 +125,8 @@ def _remainders(rows: Rows, seen: FollowUp, moves: Moves) -> Floats:
         factors = moves.gain * np.column_stack([np.ones(len(levels)), grown, curved[:, :chains] - curved[:, chains:]])
         members = np.flatnonzero(groups == group)
         for part in np.split(members, range(size, len(members), size)):
-            total, crossed, own = np.split(exact_product(seen.expected[part], factors), [1, 1 + 2 * chains], axis=1)
-            moved = exact_product(seen.centred[part], slopes)
+            total, crossed, own = np.split(exact_product(expected[part], factors), [1, 1 + 2 * chains], axis=1)
+            moved = exact_product(centred[part], slopes)
             both = np.exp(moved)
             both -= 1
             both *= total + crossed
@@ -116,13 +136,13 @@ def _remainders(rows: Rows, seen: FollowUp, moves: Moves) -> Floats:
     return remainders
 
 
-def _bounded(rows: Rows, anchor: Anchor, seen: FollowUp) -> Bools:
+def _bounded(rows: Spells, anchor: Anchor, seen: FollowUp) -> Bools:
     """Which patients were down-weighted or censored early."""
     bounds = structs.replace(anchor.frame.bounds, reach=_UNBOUNDED, events=_UNBOUNDED)
     whole = follow(rows, structs.replace(anchor.frame, bounds=bounds), anchor.hazard)
     changed = (seen.observed != whole.observed) | (seen.expected != whole.expected).any(axis=1)
-    return rows.per_patient(changed.astype(np.float64)) > 0
+    return rows.patients.sums(changed.astype(np.float64)) > 0
 
 
-CELL_SCORE = Statistic("cell-score", Anchor, _score, per_patient=True)
-DIFFERENCES = Statistic("differences", Moves, _differences, per_patient=True)
+CELL_SCORE = PatientStatistic("cell-score", Anchor, _score)
+DIFFERENCES = PatientStatistic("differences", Moves, _differences)

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Struct
 
-from coxveil_core.analyses.analysis import Scope
-from coxveil_core.analyses.cox.options import Ties
-from coxveil_core.analyses.inference import normal_quantile
+from coxveil_core.analyses.cox.options import TieRule
 from coxveil_core.analyses.sample.chains import Schedule
 from coxveil_core.analyses.sample.diagnostics import MIN_DRAWS
 from coxveil_core.arrays import Floats
+from coxveil_core.engine.options import BOTH, EXACT, PRIVATE, Formula, Level, Option, Where
 from coxveil_core.errors import InputError
+from coxveil_core.kernel.statistic import Scope
+from coxveil_core.numerics.inference import LEVEL, normal_quantile
 from coxveil_core.study.codes import listed, quoted
 from coxveil_core.study.model import Model, ModelSpec, parse_model
 
@@ -24,31 +25,37 @@ MAX_KEPT_VALUES = 2**19
 """Draws travel in the result, which must fit in one message. Longer runs are thinned."""
 
 
+_CHAINS = Option("The number of chains, which all share each round.", BOTH, "N")
+_STEPS = Option("The steps of each chain. With ε, by default as many as use it well.", BOTH, "N")
+
+
 class _Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    formula: str
-    where: str | None = None
-    prior_sd: float = 10.0
-    """Of the normal prior about zero that a coefficient has unless `priors` names it."""
-    priors: dict[str, tuple[float, float]] = {}
-    """The mean and standard deviation of a coefficient's normal prior, by term."""
-    level: float = 0.95
+    formula: Formula
+    where: Where = None
+    prior_sd: Annotated[float, Option("The deviation of each coefficient's normal prior about zero.", BOTH, "SD")] = (
+        10.0
+    )
+    priors: Annotated[
+        dict[str, tuple[float, float]],
+        Option("Other normal priors: a mean and a deviation for each term.", BOTH, "TERM=MEAN,SD", flag="--prior"),
+    ] = {}
+    level: Level = LEVEL
 
 
 class SampleOptions(_Options, frozen=True, kw_only=True):
-    sigma: float
-    """The total noise on each log-likelihood ratio."""
-    chains: int = 100
-    steps: int = 500
-    warmup: int = 100
-    ties: Ties = "efron"
+    sigma: Annotated[float, Option("The total noise on each log-likelihood ratio. It protects nothing.", EXACT, "S")]
+    chains: Annotated[int, _CHAINS] = 100
+    steps: Annotated[int, _STEPS] = 500
+    warmup: Annotated[int, Option("Earlier steps to discard.", EXACT, "N")] = 100
+    ties: TieRule = "efron"
 
 
 class PrivateSampleOptions(_Options, frozen=True, kw_only=True):
-    baseline: Baseline = "piecewise"
-    """A rate for each site and interval, or one for all. Either way, each stratum has its own."""
-    chains: int = 40
-    steps: int | None = None
-    """The budget is divided among them. By default, as many as use it well."""
+    baseline: Annotated[
+        Baseline, Option("A rate for each site and interval, or one for all. Each stratum has its own.", PRIVATE)
+    ] = "piecewise"
+    chains: Annotated[int, _CHAINS] = 40
+    steps: Annotated[int | None, _STEPS] = None
 
 
 AnyOptions = SampleOptions | PrivateSampleOptions

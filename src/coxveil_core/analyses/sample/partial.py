@@ -3,20 +3,19 @@
 from dataclasses import replace
 
 import numpy as np
-from msgspec import Struct
 
-from coxveil_core.analyses.analysis import Statistic
-from coxveil_core.analyses.cox.newton import Point, maximise
+from coxveil_core.analyses.cox.inventory import Inventory, take_inventory
 from coxveil_core.analyses.cox.options import CoxOptions
-from coxveil_core.analyses.cox.site import Site
-from coxveil_core.analyses.cox.stratified import Stratified
-from coxveil_core.analyses.cox.survey import Survey, take_survey
+from coxveil_core.analyses.cox.stratified import CoxPoint, Stratified
 from coxveil_core.analyses.sample.chains import Proposal, walk
 from coxveil_core.analyses.sample.options import Prior, SampleOptions, model_of, schedule
-from coxveil_core.analyses.sample.result import SampleResult, cautions, marginals
-from coxveil_core.analyses.sums import Sums
+from coxveil_core.analyses.sample.ratios import RATIOS, Pairs
+from coxveil_core.analyses.sample.result import SampleResult, cautions, marginals, recorded
 from coxveil_core.arrays import Floats
+from coxveil_core.engine.sums import Sums
 from coxveil_core.errors import AnalysisError
+from coxveil_core.numerics.newton import maximise
+from coxveil_core.study.captions import captions_of
 from coxveil_core.study.codes import listed
 from coxveil_core.study.model import Model
 
@@ -26,18 +25,6 @@ _SITES_ON_ONE_PRIME = 16
 """Up to here, one prime holds a usual ratio with a rounding variance below 1e-4."""
 
 
-class Pairs(Struct, frozen=True):
-    """A row of coefficients for each chain."""
-
-    current: Floats
-    proposed: Floats
-
-
-RATIOS: Statistic[Site, Pairs] = Statistic(
-    "ratios", Pairs, lambda site, at: site.likelihood.logliks(at.proposed) - site.likelihood.logliks(at.current)
-)
-
-
 def cox_options(options: SampleOptions) -> CoxOptions:
     return CoxOptions(options.formula, where=options.where, ties=options.ties)
 
@@ -45,9 +32,9 @@ def cox_options(options: SampleOptions) -> CoxOptions:
 def sample_partial(sums: Sums, options: SampleOptions) -> SampleResult:
     model = model_of(sums.scope, options)
     prior, terms, chains = Prior.of(options, model.terms), len(model.terms), options.chains
-    survey = take_survey(sums, model, cox_options(options))
+    inventory = take_inventory(sums, model, cox_options(options))
     sums.report("Finding the posterior's mode")
-    mode, root = _laplace(sums, model, survey, prior)
+    mode, root = _laplace(sums, model, inventory, prior)
     width = 1 if len(sums.scope.sites) <= _SITES_ON_ONE_PRIME else 2
 
     def noisy_ratio(current: Floats, proposed: Floats) -> tuple[Floats, float]:
@@ -62,12 +49,12 @@ def sample_partial(sums: Sums, options: SampleOptions) -> SampleResult:
     steps = schedule(options.warmup, options.steps, chains, terms)
     first = scale * sums.rng.standard_normal((chains, terms))
     walked = walk(first, proposal, noisy_ratio, steps, terms, sums.rng, sums.report)
-    draws = mode + walked.points @ root.T
+    draws = recorded(mode + walked.points @ root.T)
     rows = marginals(model.terms, draws, options.level)
     return SampleResult(
         coefficients=rows,
-        n=survey.rows,
-        events=survey.events,
+        n=inventory.rows,
+        events=inventory.events,
         warnings=cautions(rows, prior, "Take more steps, or lower σ."),
         level=options.level,
         chains=chains,
@@ -77,23 +64,24 @@ def sample_partial(sums: Sums, options: SampleOptions) -> SampleResult:
         acceptance=walked.acceptance,
         noise=walked.noise,
         draws=draws.astype("<f8").tobytes(),
+        captions=captions_of(model, sums.scope.dictionary),
     )
 
 
-def _laplace(sums: Sums, model: Model, survey: Survey, prior: Prior) -> tuple[Floats, Floats]:
+def _laplace(sums: Sums, model: Model, inventory: Inventory, prior: Prior) -> tuple[Floats, Floats]:
     """The posterior's mode and a root of its covariance there, by the exact fit's Newton steps."""
-    method, precision, columns = Stratified(sums, survey), prior.sd**-2, np.arange(len(model.terms))
+    method, precision, columns = Stratified(sums, inventory), prior.sd**-2, np.arange(len(model.terms))
     pull = precision * prior.mean
 
-    def tilted(point: Point, sign: float = 1.0) -> Point:
+    def tilted(point: CoxPoint, sign: float = 1.0) -> CoxPoint:
         """A normal prior is a ridge penalty and this linear term."""
         loglik, score = point.sums.loglik + sign * float(pull @ point.beta), point.sums.score + sign * pull
         return replace(point, sums=replace(point.sums, loglik=loglik, score=score))
 
-    def evaluate(beta: Floats, near: Point, width: int) -> Point:
+    def evaluate(beta: Floats, near: CoxPoint, width: int) -> CoxPoint:
         return tilted(method.evaluate(beta, tilted(near, -1.0), width))
 
-    best = maximise(evaluate, tilted(method.null()), columns, precision, survey.events, lambda _line: None)
+    best = maximise(evaluate, tilted(method.null()), columns, precision, inventory.events, lambda _line: None)
     if aliased := [model.terms[column] for column in np.setdiff1d(columns, best.free)]:
         raise AnalysisError(
             f"The data cannot tell {listed(aliased)} from the other terms, and the prior is too wide to do so. "

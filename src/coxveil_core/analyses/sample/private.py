@@ -5,19 +5,21 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from coxveil_core.analyses.private_cox.fit import fit_privately
+from coxveil_core.analyses.cox.private.fit import fit_privately
 from coxveil_core.analyses.sample.chains import walk
 from coxveil_core.analyses.sample.differences import DIFFERENCES, FLAG, Moves
 from coxveil_core.analyses.sample.options import Prior, PrivateSampleOptions, model_of
-from coxveil_core.analyses.sample.result import SampleResult, cautions, marginals
+from coxveil_core.analyses.sample.result import SampleResult, cautions, marginals, recorded
 from coxveil_core.analyses.sample.start import Start, refined, start_from
 from coxveil_core.analyses.sample.tuning import tune
-from coxveil_core.analyses.sums import Sums
 from coxveil_core.arrays import Floats
+from coxveil_core.engine.blocks import gaussian_blocks
+from coxveil_core.engine.sums import Sums
+from coxveil_core.study.captions import captions_of
 
-FIT_SHARE, NEWTON_SHARES = 0.25, (0.0075, 0.0075, 0.015, 0.03, 0.09)
+FIT_SHARE, NEWTON_SHARES = 0.15, (0.005, 0.005, 0.01, 0.02, 0.06)
 """Of the job's ρ. The early Newton steps need only find the way. The chains take the rest."""
-LAST_NEWTON_SHARES = (0.2, 0.25)
+LAST_NEWTON_SHARES = (0.27, 0.33)
 """Taken from chains that could not afford to forget their start, which then matters more than their moves."""
 _NOTABLE_CLIPPING = 0.05
 
@@ -34,14 +36,19 @@ class Ratios:
     clipped: list[float] = field(default_factory=list)
 
     def __call__(self, current: Floats, proposed: Floats) -> tuple[Floats, Floats]:
-        start, anchor, chains = self.start, self.start.anchor, len(current)
-        moves, (length, own) = Moves(anchor, start.change(current), start.change(proposed), self.gain), start.slots()
-        released = self.sums.gaussian(
-            DIFFERENCES, moves, 1 + chains + length, clip=anchor.longest_vector, rho=self.rho, own=own
+        start, anchor = self.start, self.start.anchor
+        moves = Moves(anchor, start.change(current), start.change(proposed), self.gain)
+        released = gaussian_blocks(
+            self.sums,
+            DIFFERENCES,
+            moves,
+            clip=anchor.longest_vector,
+            rho=self.rho,
+            own_from=anchor.frame.own_from("cells"),
         )
-        self.clipped.append(float(released.values[0]) / (FLAG * anchor.longest_score))
+        self.clipped.append(float(released["clipped"]) / (FLAG * anchor.longest_score))
         move = proposed - current
-        ratio = move @ start.score(released) + released.values[1 : 1 + chains] / self.gain
+        ratio = move @ start.score(released) + released["remainders"] / self.gain
         # This depends on a chain's own move alone, and is the same for the reverse move, as the penalty requires.
         variance = released.sd**2 * (move**2 @ start.noise_gain**2 + self.gain**-2)
         return ratio + start.log_prior(proposed, self.prior) - start.log_prior(current, self.prior), variance
@@ -64,7 +71,7 @@ def sample_privately(sums: Sums, options: PrivateSampleOptions) -> SampleResult:
     first = _spread_evenly(sums.rng, options.chains, len(start.error), start.terms) * tuning.proposal.scale
     walked = walk(first, tuning.proposal, ratios, schedule, start.terms, sums.rng, sums.report)
 
-    draws = start.coefficients(walked.points)
+    draws = recorded(start.coefficients(walked.points))
     rows = marginals(model.terms, draws, options.level, tuning.shared_error(start, walked.acceptance))
     patients = max(fit.patients, 1.0)
     share = float(np.clip(np.mean(ratios.clipped) / patients, 0, 1))
@@ -92,6 +99,7 @@ def sample_privately(sums: Sums, options: PrivateSampleOptions) -> SampleResult:
         clipped_share=share,
         clipped_share_se=share_se,
         draws=draws.astype("<f8").tobytes(),
+        captions=captions_of(model, sums.scope.dictionary),
     )
 
 

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from coxveil_core.analyses.sample import diagnostics
 from coxveil_core.analyses.sample.options import Prior
-from coxveil_core.arrays import Floats
+from coxveil_core.arrays import Floats, on_grid
+from coxveil_core.study.captions import Captions
 from coxveil_core.study.codes import listed
 
 ENOUGH_SAMPLES = 100
@@ -56,11 +57,17 @@ class SampleResult(Struct, frozen=True, kw_only=True):
     clipped_share: float | None = None
     """Of the patients, averaged over the steps. It is noisy, with deviation `clipped_share_se`."""
     clipped_share_se: float | None = None
+    captions: Captions | None = None
     draws: bytes
     """Little-endian doubles: chains × draws × coefficients."""
 
     def draws_array(self) -> Floats:
         return np.frombuffer(self.draws, "<f8").reshape(self.chains, -1, len(self.coefficients))
+
+
+def recorded(draws: Floats) -> Floats:
+    """Short enough that a median of two is exact, so that other programs rank them alike and find the same R-hat."""
+    return on_grid(draws, 36)
 
 
 def marginals(terms: Sequence[str], draws: Floats, level: float, shared_error: Floats | float = 0.0) -> list[Marginal]:

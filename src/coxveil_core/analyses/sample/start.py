@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec import structs
 
-from coxveil_core.analyses.private_cox.fit import Fit
-from coxveil_core.analyses.private_cox.piecewise import Hazard
+from coxveil_core.analyses.cox.private.fit import Fit
+from coxveil_core.analyses.cox.private.piecewise import Hazard
 from coxveil_core.analyses.sample.differences import CELL_SCORE, Anchor, Change
 from coxveil_core.analyses.sample.options import Prior
-from coxveil_core.analyses.sums import NoisySum, Sums
 from coxveil_core.arrays import Floats
+from coxveil_core.engine.blocks import NoisyBlocks, gaussian_blocks
+from coxveil_core.engine.sums import Sums
 
 BASELINE_PRIOR_SD = 3.0
 """Of each cell's log rate at its own mean covariates, about the anchor's."""
@@ -61,29 +62,23 @@ class Start:
         baseline = (self.levels(points) ** 2).sum(axis=(1, 2)) / (2 * BASELINE_PRIOR_SD**2)
         return np.asarray(prior.log_density(self.coefficients(points)) - baseline)
 
-    def slots(self) -> tuple[int, int]:
-        """The length of a patient's score, and how much of it is kept apart by site."""
-        frame = self.anchor.frame
-        cells = frame.strata * frame.intervals
-        return self.terms + cells, 0 if frame.pooled else cells
-
-    def score(self, released: NoisySum) -> Floats:
-        """The log-likelihood's gradient at the anchor, from a release that ends with the patients' scores."""
-        slopes, cells = np.split(np.append(released.values, released.own)[-len(self.error) :], [self.terms])
-        return np.append(slopes @ self.root, cells * self.noise_gain[self.terms :])
+    def score(self, released: NoisyBlocks) -> Floats:
+        """The log-likelihood's gradient at the anchor, from a release that holds the patients' scores."""
+        return np.append(released["slopes"] @ self.root, released["cells"].ravel() * self.noise_gain[self.terms :])
 
 
 def start_from(fit: Fit, prior: Prior, *, constant: bool) -> Start:
     anchor, events, to_terms = Anchor(fit.frame, fit.hazard), fit.cell_events, fit.frame.axes.to_terms
     to_axes = np.linalg.inv(to_terms)
-    information = np.linalg.inv(to_axes @ fit.sampling_covariance @ to_axes.T)
-    error = to_axes @ fit.covariance @ to_axes.T
+    information = np.linalg.inv(to_axes @ fit.errors.sampling @ to_axes.T)
+    error = to_axes @ fit.errors.whole @ to_axes.T
     if constant:
         anchor, events, between = _one_interval(anchor, events)
         information, error = information + between, error + _GUESS_SD**2 * np.eye(len(error))
     scaled = to_terms / prior.sd[:, None]
     precision = information + scaled.T @ scaled
     values, vectors = np.linalg.eigh(precision)
+    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), range(len(vectors))])  # LAPACK's signs vary by processor
     values = np.maximum(values, np.linalg.eigvalsh(information)[0])  # a very tight prior drowns the rest in rounding
     pull = np.linalg.solve(precision, scaled.T @ ((prior.mean - fit.beta) / prior.sd))
     root, cell_sd = vectors / np.sqrt(values), 1 / np.sqrt(events + 4)
@@ -94,9 +89,9 @@ def start_from(fit: Fit, prior: Prior, *, constant: bool) -> Start:
 
 def refined(sums: Sums, start: Start, prior: Prior, budgets: Iterable[float]) -> Start:
     """Noisy Newton steps on the sampler's own model, each trusted as far as its noise allows."""
-    length, own = start.slots()
     for rho in budgets:
-        released = sums.gaussian(CELL_SCORE, start.anchor, length, clip=start.anchor.longest_score, rho=rho, own=own)
+        clip, own_from = start.anchor.longest_score, start.anchor.frame.own_from("cells")
+        released = gaussian_blocks(sums, CELL_SCORE, start.anchor, clip=clip, rho=rho, own_from=own_from)
         gradient = start.score(released)
         beta = start.coefficients(np.zeros(start.terms))
         gradient[: start.terms] += (prior.mean - beta) / prior.sd**2 @ start.to_terms

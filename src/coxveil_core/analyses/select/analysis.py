@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from coxveil_core.analyses.analysis import Analysis, Plan, Scope
-from coxveil_core.analyses.inference import normal_quantile
+from coxveil_core.analyses.select.drivers import best_rule, bisect
 from coxveil_core.analyses.select.options import Choice, Quantile, SelectOptions
 from coxveil_core.analyses.select.quantile import HALVES, Search
 from coxveil_core.analyses.select.rules import EXITS, SCORES, Learner
-from coxveil_core.analyses.sums import Sums
+from coxveil_core.engine.analysis import Analysis
+from coxveil_core.engine.sums import Sums
+from coxveil_core.kernel.statistic import Needs, Scope
+from coxveil_core.numerics.inference import normal_quantile
 from coxveil_core.study.table import Table
 
 
@@ -17,10 +19,10 @@ def _task(scope: Scope, options: SelectOptions) -> Search | Learner:
     return Learner(options.question, options, scope.dictionary)
 
 
-def _plan(scope: Scope, options: SelectOptions) -> Plan:
+def _needs(scope: Scope, options: SelectOptions) -> Needs:
     normal_quantile(options.level)
     task = _task(scope, options)
-    return Plan(task.columns, task.rounds, selects=True)
+    return Needs(task.columns, task.rounds, selects=True)
 
 
 def _prepare(table: Table, scope: Scope, options: SelectOptions, _site: int) -> Any:
@@ -28,9 +30,17 @@ def _prepare(table: Table, scope: Scope, options: SelectOptions, _site: int) -> 
 
 
 def _drive(sums: Sums, options: SelectOptions) -> Choice:
-    return _task(sums.scope, options).drive(sums)
+    task = _task(sums.scope, options)
+    return bisect(sums, task, options.level) if isinstance(task, Search) else best_rule(sums, task, options.level)
 
 
 SELECT: Analysis[SelectOptions, Any, Choice] = Analysis(
-    "select", True, SelectOptions, Choice, _plan, _prepare, (EXITS, SCORES, HALVES), _drive
+    name="select",
+    private=True,
+    options=SelectOptions,
+    result=Choice,
+    needs=_needs,
+    prepare=_prepare,
+    statistics=(EXITS, SCORES, HALVES),
+    drive=_drive,
 )

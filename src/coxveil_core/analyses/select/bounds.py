@@ -5,7 +5,8 @@ from collections.abc import Callable
 from statistics import NormalDist
 
 from coxveil_core.errors import InputError
-from coxveil_core.privacy import zcdp
+from coxveil_core.kernel import zcdp
+from coxveil_core.numerics.inference import LEVEL
 
 
 def exponential_shortfall(candidates: int, epsilon: float, sensitivity: float, failure: float) -> float:
@@ -32,22 +33,24 @@ def sample_size(
     return math.ceil(root**2)
 
 
-def pac_sample_size(candidates: int, *, epsilon: float, tolerance: float = 0.05, level: float = 0.95) -> int:
+def pac_sample_size(candidates: int, *, epsilon: float, tolerance: float = 0.05, level: float = LEVEL) -> int:
     """How many patients let the exponential mechanism, at a pure `epsilon`, learn one of these rules.
 
     With probability `level`, the winner's accuracy in the population is then within `tolerance` of the best rule's.
     """
     zcdp.require_epsilon(epsilon)
+    if not zcdp.is_number(candidates):
+        raise InputError(f"`candidates` is how many rules there are, not {candidates!r}.")
     if not candidates >= 1:
         raise InputError("There are no candidates. Give at least one.")
     require_tolerance(tolerance)
-    if not 0 < level < 1:
-        raise InputError(f"The confidence level must lie between 0 and 1, not {level}. The usual value is 0.95.")
+    if not (zcdp.is_number(level) and 0 < level < 1):
+        raise InputError(f"The confidence level must lie between 0 and 1, not {level!r}. The usual value is 0.95.")
     return sample_size(
         candidates, 1.0, lambda failure: exponential_shortfall(candidates, epsilon, 1.0, failure), tolerance, 1 - level
     )
 
 
 def require_tolerance(tolerance: float) -> None:
-    if not 1e-6 <= tolerance < 1:
-        raise InputError(f"The tolerance is a share of accuracy between 0 and 1, such as 0.05, not {tolerance}.")
+    if not (zcdp.is_number(tolerance) and 1e-6 <= tolerance < 1):
+        raise InputError(f"The tolerance is a share of accuracy between 0 and 1, such as 0.05, not {tolerance!r}.")

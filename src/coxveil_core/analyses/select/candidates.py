@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from coxveil_core.analyses.groups import analysable, ordered_points, public_range, round_steps
 from coxveil_core.arrays import Floats
 from coxveil_core.errors import InputError
 from coxveil_core.study.dictionary import Dictionary, Number, Time
+from coxveil_core.study.groups import analysable, ordered_points, public_range, round_steps
 
 MAX_CANDIDATES = 2048
 

@@ -6,9 +6,9 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from coxveil_core.analyses.analysis import Statistic
 from coxveil_core.analyses.select.bounds import exponential_shortfall, gaussian_shortfall
-from coxveil_core.analyses.sums import Sums
+from coxveil_core.engine.sums import Sums
+from coxveil_core.kernel.statistic import Statistic
 
 P = TypeVar("P")
 

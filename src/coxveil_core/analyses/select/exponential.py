@@ -8,10 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from coxveil_core.errors import InputError
-from coxveil_core.privacy import zcdp
-from coxveil_core.privacy.mechanisms import GRID_STEPS, Selection
-from coxveil_core.privacy.noise import Noise, SecureNoise
-from coxveil_core.privacy.release import choose
+from coxveil_core.kernel import zcdp
+from coxveil_core.kernel.mechanisms import GRID_STEPS, Selection
+from coxveil_core.kernel.noise import Noise, SecureNoise
+from coxveil_core.kernel.release import choose
 
 Candidate = TypeVar("Candidate")
 _DEEPEST = -(2**62)
@@ -31,8 +31,8 @@ def exponential_mechanism(
     `sensitivity`. No ledger records it. `noise` is for tests: the default is secure and takes no seed.
     """
     zcdp.require_epsilon(epsilon)
-    if not 0 < sensitivity < math.inf:
-        raise InputError(f"The sensitivity must be a positive finite number, not {sensitivity}.")
+    if not (zcdp.is_number(sensitivity) and 0 < sensitivity < math.inf):
+        raise InputError(f"The sensitivity must be a positive finite number, not {sensitivity!r}.")
     listed = list(candidates)
     if not listed:
         raise InputError("There are no candidates. Give at least one.")

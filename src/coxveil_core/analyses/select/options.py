@@ -1,11 +1,19 @@
 """What to choose among, and the choice."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from msgspec import Struct
 
+from coxveil_core.engine.options import PRIVATE, Level, Option, Where
+from coxveil_core.numerics.inference import LEVEL
+
 Direction = Literal["above", "below", "either"]
 Metric = Literal["accuracy", "balanced"]
+_Column = Annotated[str, Option("A numeric column.", PRIVATE, positional=True)]
+_Candidates = Annotated[
+    tuple[float, ...] | None,
+    Option("The values to choose among. By default, even steps over the column's range.", PRIVATE, "X,..."),
+]
 
 
 class _Question(Struct, frozen=True, tag_field="kind", forbid_unknown_fields=True, kw_only=True):
@@ -13,39 +21,39 @@ class _Question(Struct, frozen=True, tag_field="kind", forbid_unknown_fields=Tru
 
 
 class Prediction(_Question, frozen=True, kw_only=True):
-    """Predict whether `outcome`, such as `Surv(time, status)`, happens by the time `at`."""
-
-    outcome: str
-    at: float
-    metric: Metric = "accuracy"
-    tolerance: float = 0.05
-    """The loss of accuracy for which the sample size is worked out."""
+    outcome: Annotated[str, Option("What to predict, as in 'Surv(time, status)'.", PRIVATE, positional=True)]
+    at: Annotated[float, Option("Predict an event by this time.", PRIVATE, "TIME")]
+    metric: Annotated[
+        Metric, Option("What to maximise. balanced is the mean of sensitivity and specificity.", PRIVATE)
+    ] = "accuracy"
+    tolerance: Annotated[
+        float, Option("The loss of accuracy for which to work out the sample size.", PRIVATE, "LOSS")
+    ] = 0.05
 
 
 class Rule(Prediction, frozen=True, tag="rule", kw_only=True):
-    """Each rule is a filter that picks the patients predicted to have the event."""
-
-    rules: tuple[str, ...]
+    rules: Annotated[
+        tuple[str, ...],
+        Option("Filters, each of which picks the patients at high risk.", PRIVATE, "RULE", positional=True),
+    ]
 
 
 class CutPoint(Prediction, frozen=True, tag="cut-point", kw_only=True):
-    """`direction` is the side of the cut at high risk. No `candidates` means round steps over the column's range."""
-
-    column: str
-    candidates: tuple[float, ...] | None = None
-    direction: Direction = "either"
+    column: _Column
+    candidates: _Candidates = None
+    direction: Annotated[Direction, Option("The side of the cut-point that is at high risk.", PRIVATE)] = "either"
 
 
 class Quantile(_Question, frozen=True, tag="quantile", kw_only=True):
-    column: str
-    probability: float = 0.5
-    candidates: tuple[float, ...] | None = None
+    column: _Column
+    probability: Annotated[float, Option("The share at or below the quantile.", PRIVATE, "P")] = 0.5
+    candidates: _Candidates = None
 
 
 class SelectOptions(Struct, frozen=True, forbid_unknown_fields=True):
     question: Rule | CutPoint | Quantile
-    where: str | None = None
-    level: float = 0.95
+    where: Where = None
+    level: Level = LEVEL
 
 
 class Choice(Struct, frozen=True, kw_only=True):

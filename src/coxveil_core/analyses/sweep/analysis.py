@@ -7,30 +7,29 @@ import math
 
 import numpy as np
 
-from coxveil_core.analyses.analysis import Analysis, Plan, Scope, Statistic
 from coxveil_core.analyses.cox.options import CoxOptions
-from coxveil_core.analyses.cox.site import Site, model_of
-from coxveil_core.analyses.cox.stratified import Beta
-from coxveil_core.analyses.sums import Sums
+from coxveil_core.analyses.cox.site_model import SiteModel, model_of
 from coxveil_core.analyses.sweep.optimisers import bfgs, hessian, most_queries, nelder_mead
 from coxveil_core.analyses.sweep.options import Optimiser, SweepOptions, SweepResult, SweepRun
+from coxveil_core.analyses.sweep.statistic import NEGATIVE_LOGLIK, Trial
 from coxveil_core.arrays import Floats
+from coxveil_core.engine.analysis import Analysis
+from coxveil_core.engine.sums import Sums
 from coxveil_core.errors import AnalysisError, InputError, NotEvaluableError
-from coxveil_core.privacy import accountants, zcdp
+from coxveil_core.kernel import zcdp
+from coxveil_core.kernel.promised_noise import adds_one_of
+from coxveil_core.kernel.statistic import Needs, Scope
+from coxveil_core.numerics import accountants
 
 SEARCHES = {"bfgs": bfgs, "nelder-mead": nelder_mead}
 _QUERIES_A_REPORT = 100
-
-NEGATIVE_LOGLIK: Statistic[Site, Beta] = Statistic(
-    "negative-loglik", Beta, lambda site, at: -site.likelihood.logliks(at.beta[None])
-)
 
 
 def cox_options(options: SweepOptions) -> CoxOptions:
     return CoxOptions(options.formula, where=options.where, ties=options.ties)
 
 
-def _plan(scope: Scope, options: SweepOptions) -> Plan:
+def _needs(scope: Scope, options: SweepOptions) -> Needs:
     model = model_of(scope, cox_options(options))
     if not model.terms:
         raise InputError("The formula has no terms to estimate. Put at least one after the ~.")
@@ -45,7 +44,8 @@ def _plan(scope: Scope, options: SweepOptions) -> Plan:
     if options.reference is not None and len(options.reference.estimates) != len(model.terms):
         raise InputError(f"The reference fit must have {len(model.terms)} coefficients, one for each term.")
     each_sigma = sum(most_queries(SEARCHES[name], len(model.terms)) for name in options.optimisers)
-    return Plan(model.columns, each_sigma * len(options.sigmas), approximate=True)
+    accepts = adds_one_of(options.sigmas, len(scope.sites))
+    return Needs(model.columns, each_sigma * len(options.sigmas), approximate=True, accepts=accepts)
 
 
 def _drive(sums: Sums, options: SweepOptions) -> SweepResult:
@@ -74,7 +74,7 @@ def _run(sums: Sums, options: SweepOptions, name: Optimiser, sigma: float, terms
         if (asked := sums.rounds - first_round) and asked % _QUERIES_A_REPORT == 0:
             sums.report(f"{name} at σ = {sigma:g}: {asked} queries so far")
         try:
-            return float(sums.approximate(NEGATIVE_LOGLIK, Beta(beta), 1, sigma=sigma)[0])
+            return float(sums.approximate(NEGATIVE_LOGLIK, Trial(beta), 1, sigma=sigma)[0])
         except NotEvaluableError:
             not_evaluable += 1
             return math.inf
@@ -110,13 +110,13 @@ def _standard_errors(curvature: Floats) -> list[float] | None:
     return np.sqrt(vectors**2 @ (1 / values)).tolist() if values.min() > 0 else None
 
 
-SWEEP: Analysis[SweepOptions, Site, SweepResult] = Analysis(
+SWEEP: Analysis[SweepOptions, SiteModel, SweepResult] = Analysis(
     name="sweep",
     private=False,
     options=SweepOptions,
     result=SweepResult,
-    plan=_plan,
-    prepare=lambda table, scope, options, site: Site(table, scope, cox_options(options), site),
+    needs=_needs,
+    prepare=lambda table, scope, options, site: SiteModel(table, scope, cox_options(options), site),
     statistics=(NEGATIVE_LOGLIK,),
     drive=_drive,
     census=lambda site: site.census,

@@ -1,11 +1,12 @@
 """What the experiment is asked, and what it returns."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from coxveil_core.analyses.cox.options import Ties
-from coxveil_core.privacy.zcdp import DEFAULT_DELTA
+from coxveil_core.analyses.cox.options import TieRule
+from coxveil_core.engine.options import EXACT, Formula, Option, Where
+from coxveil_core.kernel.zcdp import DEFAULT_DELTA
 
 Optimiser = Literal["bfgs", "nelder-mead"]
 OPTIMISERS: tuple[Optimiser, ...] = ("bfgs", "nelder-mead")
@@ -20,16 +21,17 @@ class Reference(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class SweepOptions(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    formula: str
-    where: str | None = None
-    ties: Ties = "efron"
-    sigmas: tuple[float, ...] = SIGMAS
-    """The total noise on each log-likelihood. Each of N sites adds N(0, σ²/N)."""
-    optimisers: tuple[Optimiser, ...] = OPTIMISERS
-    sensitivity: float = 1.0
-    """Assumed, and not enforced. It and `delta` serve only the budget table."""
-    delta: float = DEFAULT_DELTA
-    reference: Reference | None = None
+    formula: Formula
+    where: Where = None
+    ties: TieRule = "efron"
+    sigmas: Annotated[
+        tuple[float, ...], Option("The total noise on each log-likelihood.", EXACT, "S,...", flag="--sigma")
+    ] = SIGMAS
+    """Each of N sites adds N(0, σ²/N)."""
+    optimisers: Annotated[tuple[Optimiser, ...], Option("The optimisers to try.", flag="--optimiser")] = OPTIMISERS
+    sensitivity: Annotated[float, Option("Assumed for the budget table, and not enforced.", EXACT, "C")] = 1.0
+    delta: Annotated[float, Option("The budget table's δ.", EXACT, "D")] = DEFAULT_DELTA
+    reference: Annotated[Reference | None, Option("The fit to measure errors from.", derived=True)] = None
 
 
 class SweepRun(Struct, frozen=True, kw_only=True):

@@ -1,0 +1,1 @@
+"""Prognostic modelling by the broker, beside R on the pooled rows."""

@@ -1,0 +1,1 @@
+"""Plans as an analyst writes, checks, rehearses and verifies them."""

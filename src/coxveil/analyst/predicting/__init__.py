@@ -1,0 +1,1 @@
+"""Predictions for new patients from a saved model. They ask the sites nothing."""

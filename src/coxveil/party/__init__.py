@@ -1,0 +1,1 @@
+"""What every party has, analysts included: a home, an identity and certificates."""

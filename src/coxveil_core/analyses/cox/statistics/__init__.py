@@ -1,0 +1,1 @@
+"""The sites' half of an exact Cox fit."""

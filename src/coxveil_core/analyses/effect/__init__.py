@@ -1,0 +1,1 @@
+"""The effect of a treatment on survival, by propensity weighting."""

@@ -1,0 +1,1 @@
+"""Differentially private generalised linear models, on the solver that private Cox regression uses."""

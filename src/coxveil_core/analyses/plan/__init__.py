@@ -1,0 +1,1 @@
+"""A plan: named steps of any analysis, as one job."""

@@ -1,0 +1,1 @@
+"""A private synthetic cohort, learned from noisy counts."""

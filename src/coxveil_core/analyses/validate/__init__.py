@@ -1,0 +1,1 @@
+"""How well a Cox model predicts: discrimination, calibration and their optimism."""

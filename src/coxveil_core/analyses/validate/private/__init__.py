@@ -1,0 +1,1 @@
+"""The private validation of a given model: calibration by risk group, and the Brier score."""

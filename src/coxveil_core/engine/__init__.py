@@ -1,0 +1,1 @@
+"""What drivers run on: sums, steps, lockstep, replay and rehearsal."""

@@ -1,0 +1,1 @@
+"""All that ε rests on. It imports no analysis, driver, cipher or transport."""

@@ -1,0 +1,1 @@
+"""Numerical and statistical tools that know no model."""

@@ -1,1 +1,0 @@
-"""The privacy-critical code: mechanisms, the release function, noise and accounting."""

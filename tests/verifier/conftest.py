@@ -1,0 +1,1 @@
+from tests.aggregator.conftest import start  # noqa: F401
