@@ -1,4 +1,4 @@
-"""Results that version 0.1.0 saved from the lymphoma example. Later versions must open them: never rewrite them."""
+"""Results that released versions saved from the lymphoma example. Later ones must open them: never rewrite them."""
 
 import json
 from pathlib import Path
@@ -46,3 +46,18 @@ def test_a_saved_lasso_keeps_its_path_and_its_choice():
     assert fit.path["deviance"].tolist() == stored["path"]["deviance"]
     assert fit.path["deviance"].idxmin() == fit.lasso.penalty == stored["penalty"]
     assert "3-fold cross-validation" in str(fit)
+
+
+def test_a_saved_imputation_keeps_what_was_missing():
+    fit = coxveil.load(FOLDER / "cox-imputed.json")
+    imputation = fit.values.imputation
+    assert (fit.n, imputation.imputations, imputation.incomplete) == (235, 3, 16)
+    assert [term.fmi for term in imputation.terms] == pytest.approx([0.0191, 0.0613, 0.0801], abs=1e-4)
+    assert "Pooling by Rubin's rules" in str(fit)
+
+
+def test_a_saved_bootstrap_keeps_its_intervals():
+    fit = coxveil.load(FOLDER / "cox-bootstrap.json")
+    (term,) = fit.values.bootstrap.terms
+    assert (term.ci_low, term.ci_high, term.used) == pytest.approx((-0.4671, -0.1499, 20), abs=1e-4)
+    assert "resampled 20 times" in str(fit)
