@@ -5,8 +5,8 @@ new_result <- function(forms) {
   if (length(forms$steps)) values$steps <- lapply(forms$steps, new_result)
   structure(
     values,
-    text = forms$text, table = list2DF(forms$table), privacy_statement = forms$privacy_statement, saved = forms$saved,
-    class = "coxveil_result"
+    text = forms$text, table = list2DF(forms$table), checks_statement = forms$checks_statement,
+    privacy_statement = forms$privacy_statement, saved = forms$saved, class = "coxveil_result"
   )
 }
 
@@ -19,7 +19,8 @@ as.data.frame.coxveil_result <- function(x, ...) attr(x, "table")
 
 summary.coxveil_result <- function(object, ...) {
   fields <- list(
-    table = attr(object, "table"), warnings = unlist(object$warnings), privacy = attr(object, "privacy_statement")
+    table = attr(object, "table"), warnings = unlist(object$warnings), checks = attr(object, "checks_statement"),
+    privacy = attr(object, "privacy_statement")
   )
   if (is.data.frame(object[["coefficients"]])) {
     rows <- tidy(object)
@@ -31,7 +32,8 @@ summary.coxveil_result <- function(object, ...) {
 
 print.summary.coxveil_result <- function(x, digits = 4, ...) {
   print(x$table, digits = digits, row.names = FALSE, ...)
-  writeLines(c("", strwrap(c(sprintf("Warning: %s", x$warnings), paste("Privacy:", x$privacy)))))
+  said <- c(sprintf("Warning: %s", x$warnings), sprintf("Checks: %s", x$checks[nzchar(x$checks)]))
+  writeLines(c("", strwrap(c(said, paste("Privacy:", x$privacy)))))
   invisible(x)
 }
 

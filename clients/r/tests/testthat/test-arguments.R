@@ -13,6 +13,7 @@ test_that("values become flags by the command's own declarations", {
     line("fit", predict = data.frame(age = 1:2, arm = factor(c("a,b", 'c"'))))[-1],
     c('--predict="age=1","arm=a,b"', '--predict="age=2","arm=c"""')
   )
+  expect_equal(line("count", roster = c("abc", "gcb"), min_roster = 2)[-1], c("--roster=abc,gcb", "--min-roster=2"))
   expect_equal(line("count", filters = c(~ -a > 1, "--help"))[-1], c("--", "-a > 1", "--help"))
 })
 

@@ -17,7 +17,7 @@ test_that("a result prints, and survives being stored", {
   file <- tempfile()
   saveRDS(fit, file)
   expect_output(print(readRDS(file)), "LN_sig:BMP6.*Privacy: ")
-  expect_output(print(summary(fit)), "hazard_ratio.*Privacy: ")
+  expect_output(print(summary(fit)), "hazard_ratio.*Checks: Not verified.*Privacy: ")
   expect_equal(coef(summary(fit))[, "std.error"], sqrt(diag(vcov(reference))), tolerance = 1e-7)
 })
 

@@ -20,6 +20,7 @@ def interface(commands: Mapping[str, click.Command]) -> bytes:
 
 def full_json(result: "Result") -> bytes:
     """All the forms of a result at once. `saved` is the text of the file that --save would write."""
+    from coxveil.analyst.views.assurance import assurance_statement
     from coxveil.analyst.views.plan import PlanResults
 
     table, steps = result.table(), result.steps if isinstance(result, PlanResults) else {}
@@ -27,6 +28,7 @@ def full_json(result: "Result") -> bytes:
         "values": msgspec.Raw(result.to_json()),
         "text": result.text(),
         "table": {field.key: [row[at] for row in table.rows] for at, field in enumerate(table.fields)},
+        "checks_statement": assurance_statement(result.outcome),
         "privacy_statement": result.privacy_statement,
         "saved": msgspec.json.encode(result.outcome).decode(),
         "steps": {name: msgspec.Raw(full_json(step)) for name, step in steps.items()},
