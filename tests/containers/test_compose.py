@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 import pytest
 import yaml
 
-from coxveil.example import FORMULA
+from coxveil import example
 from coxveil_core.kernel import zcdp
 from tests.containers.testbed.engine import REGISTRY, STAND_INS, start_docker
 from tests.containers.testbed.prometheus import Prometheus, dashboards, panels
@@ -162,7 +163,7 @@ def test_an_unprotected_release_shows_as_no_guarantee(stack: Stack) -> None:
         with (stack.clone / ".stack" / "homes" / site / "policy.yaml").open("a") as policy:
             policy.write("unprotected: {}\n")
     stack.run("make", "up")
-    stack.run("docker/stack", "coxveil", "fit", FORMULA)
+    stack.run("docker/stack", "coxveil", "fit", example.FORMULA)
 
     def check() -> None:
         assert set(stack.prometheus.now("coxveil_epsilon_spent", "site", "party").values()) == {math.inf}
@@ -198,3 +199,18 @@ def test_reset_asks_before_deleting(stack: Stack) -> None:
     stack.run("make", "reset", stdin="delete\n")
     assert not (stack.clone / ".stack").exists()
     assert not stack.run("docker", "ps", "--all", "--quiet") + stack.run("docker", "volume", "ls", "--quiet")
+
+
+def test_a_verified_stack_serves_the_users_own_files(stack: Stack) -> None:
+    data = stack.clone / "our sites"
+    data.mkdir()
+    for site, name in (("abc", "north"), ("gcb", "south")):
+        shutil.copy(example.SITES / f"{site}.csv", data / f"{name}.csv")
+    shutil.copy(example.STUDY, stack.clone / "ours.yaml")
+    stack.run("make", "up", "STUDY=ours.yaml", f"DATA={data}", "VERIFIER=yes")
+
+    printed = " ".join(stack.run("make", "fit", "FORMULA=Surv(time, status) ~ LN_sig").split())
+    assert "LN_sig" in printed and "Verified by keyholder-3." in printed
+    spent = {name: site["epsilon"] for name, site in stack.audit().items()}
+    assert spent == pytest.approx({"north": 4, "south": 4}, rel=1e-3)
+    stack.run("make", "reset", "CONFIRM=delete")

@@ -234,6 +234,28 @@ def test_an_exact_fit_is_allowed_by_a_changed_policy_and_equals_lifelines(study:
     assert {term: row["se"] for term, row in fit.items()} == pytest.approx(dict(reference.standard_errors_), abs=1e-4)
 
 
+def test_a_broker_upgraded_to_three_nodes_serves_jobs_without_one(study: Institutions) -> None:
+    cluster, brokers = study.cluster, ("--namespace=aggregator", "statefulset/aggregator-brokers")
+    expected = {row["term"]: row["estimate"] for row in study.fit()["coefficients"]}
+    for number in range(3):
+        cluster.add_volume("aggregator", f"queues-aggregator-brokers-{number}")
+    study.follow("aggregator", "Run three broker nodes")
+
+    def check_replicas() -> None:
+        control = "exec", *brokers, "--", "rabbitmqctl", "--quiet", "--formatter=json"
+        hosts = [host["name"] for host in json.loads(cluster.kubectl(*control, "list_vhosts")) if host["name"] != "/"]
+        assert len(hosts) == 1
+        queues = json.loads(cluster.kubectl(*control, "list_queues", "-p", *hosts, "type", "online"))
+        assert {len(queue["online"]) for queue in queues if queue["type"] == "quorum"} == {3}
+
+    eventually(check_replicas)
+    study.await_ready()
+    cluster.kubectl("scale", *brokers, "--replicas=2")
+    cluster.kubectl("delete", "pod", "aggregator-brokers-2", "--namespace=aggregator", "--ignore-not-found")
+    study.await_ready()
+    assert {row["term"]: row["estimate"] for row in study.fit()["coefficients"]} == pytest.approx(expected, rel=1e-9)
+
+
 def test_the_api_server_accepts_an_ingress_for_the_broker(cluster: Cluster, charts: Path) -> None:
     (chart,) = charts.glob("coxveil-aggregator-*.tgz")
     values = "existingSecret=home,broker.existingSecret=broker,broker.ingress.enabled=true,broker.host=example.org"
@@ -247,4 +269,5 @@ def test_the_demo_chart_fits_the_example(cluster: Cluster) -> None:
     cluster.add_restricted_namespace("demo")
     for party in (*SITES, *HOLDERS, "keyholder-3", "aggregator", "aggregator-broker"):
         cluster.add_volume("demo", f"demo-{party}")
-    assert re.search(r"^Prolif_sig +-?\d", Institutions(cluster).follow("demo", "Try the demo"), re.MULTILINE)
+    printed = Institutions(cluster).follow("demo", "Try the demo")
+    assert re.search(r"^Prolif_sig +-?\d", printed, re.MULTILINE) and "Verified by keyholder-3." in printed
