@@ -225,6 +225,13 @@ def test_short_and_long_masks_cancel(slots):
 
 def test_a_mask_is_uniform_below_its_modulus_even_where_many_draws_are_rejected():
     modulus = 3 * 2**27
-    drawn = below(bytes(32), np.full(20_000, modulus, np.int32))
+    (drawn,) = below([bytes(32)], np.full(20_000, modulus, np.int32))
     assert 0 <= drawn.min() <= drawn.max() < modulus
     assert is_uniform(drawn - modulus / 2, modulus)
+
+
+def test_a_pairs_mask_is_the_same_whichever_other_pairs_are_drawn_with_it():
+    keys, moduli = [bytes([number]) * 32 for number in range(9)], np.repeat(np.int32([2**27, 3 * 2**27, 2**29]), 4)
+    together = below(keys, moduli)
+    assert (together < moduli).all() and len(np.unique(together)) == together.size
+    assert np.array_equal(together, np.vstack([below([key], moduli) for key in keys]))

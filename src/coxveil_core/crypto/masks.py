@@ -12,6 +12,8 @@ from coxveil_core.study.study import Roster
 _BITS = max(PRIMES).bit_length()
 _FROM_ZERO = modes.CTR(bytes(16))
 """Every key is used for one stream alone."""
+_BATCH_VALUES = 2**18
+"""Short masks are drawn for many pairs at once, as each call to numpy costs more than its work."""
 
 
 class Masks:
@@ -26,21 +28,27 @@ class Masks:
     def for_request(self, request: bytes, width: int, slots: int) -> Ints:
         """A row for each prime."""
         mask, moduli = np.zeros(width * slots, np.int64), np.repeat(np.array(PRIMES[:width], np.int32), slots)
-        for sign, secret in self._pairs:
-            (np.add if sign > 0 else np.subtract)(mask, below(digest("mask", secret, request), moduli), out=mask)
+        batch = max(1, _BATCH_VALUES // len(moduli))
+        for first in range(0, len(self._pairs), batch):
+            signs, secrets = zip(*self._pairs[first : first + batch], strict=True)
+            drawn = below([digest("mask", secret, request) for secret in secrets], moduli)
+            for sign, row in zip(signs, drawn, strict=True):
+                (np.add if sign > 0 else np.subtract)(mask, row, out=mask)
         return mask.reshape(width, slots)
 
 
-def below(key: bytes, moduli: NDArray[np.int32]) -> NDArray[np.int32]:
-    """An integer below each modulus, by AES-256 in counter mode and rejection, so without bias."""
-    stream = Cipher(algorithms.AES256(key), _FROM_ZERO).encryptor()
+def below(keys: list[bytes], moduli: NDArray[np.int32]) -> NDArray[np.int32]:
+    """For each key, an integer below each modulus, by AES-256 in counter mode and rejection, so without bias."""
+    streams = [Cipher(algorithms.AES256(key), _FROM_ZERO).encryptor() for key in keys]
 
-    def draw(count: int) -> NDArray[np.int32]:
-        return np.asarray(np.frombuffer(stream.update(bytes(4 * count)), "<i4") & (2**_BITS - 1))
+    def draw(counts: list[int]) -> NDArray[np.int32]:
+        drawn = b"".join(stream.update(bytes(4 * n)) for stream, n in zip(streams, counts, strict=True) if n)
+        return np.asarray(np.frombuffer(drawn, "<i4") & (2**_BITS - 1))
 
-    values = draw(len(moduli))
-    rejected = (values >= moduli).nonzero()[0]
-    while len(rejected):
-        values[rejected] = draw(len(rejected))
-        rejected = rejected[values[rejected] >= moduli[rejected]]
+    values = draw([len(moduli)] * len(keys)).reshape(len(keys), len(moduli))
+    rows, columns = np.divmod(np.flatnonzero(values >= moduli), len(moduli))
+    while len(rows):
+        values[rows, columns] = again = draw(np.bincount(rows, minlength=len(keys)).tolist())
+        rejected = again >= moduli[columns]
+        rows, columns = rows[rejected], columns[rejected]
     return values
