@@ -30,7 +30,7 @@ def pack(value: object) -> bytes:
     return msgspec.msgpack.encode(value, enc_hook=_plain)
 
 
-def unpack(data: bytes, kind: type[T]) -> T:
+def unpack(data: bytes | memoryview, kind: type[T]) -> T:
     """Decode and validate. Raises `msgspec.DecodeError` for anything that is not a `kind`."""
     try:
         return msgspec.msgpack.decode(data, type=kind, dec_hook=_array)

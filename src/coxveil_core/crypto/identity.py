@@ -18,7 +18,7 @@ _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM
 SEED_BYTES = 32
 
 
-def digest(purpose: str, *parts: bytes) -> bytes:
+def digest(purpose: str, *parts: bytes | memoryview) -> bytes:
     """SHA-256 of a purpose and its parts, framed so that no two inputs run together."""
     state = hashlib.sha256()
     for part in (f"coxveil/1/{purpose}".encode(), *parts):

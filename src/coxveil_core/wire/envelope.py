@@ -23,7 +23,8 @@ class Envelope(Struct, frozen=True, array_like=True, forbid_unknown_fields=True)
     format: int
     fingerprint: Word
     sender: Word
-    body: bytes
+    body: memoryview
+    """Decoded as a view, since it may hold megabytes of ciphertexts."""
     signature: Annotated[bytes, Meta(min_length=64, max_length=64)]
 
 
@@ -44,7 +45,7 @@ def sign(identity: Identity, study: Study, message: Message) -> bytes:
 def sign_under(identity: Identity, fingerprint: str, message: Message) -> bytes:
     body = pack(message)
     signature = identity.sign(_digest(fingerprint, identity.name, body))
-    return pack(Envelope(FORMAT, fingerprint, identity.name, body, signature))
+    return pack(Envelope(FORMAT, fingerprint, identity.name, memoryview(body), signature))
 
 
 def verify(data: bytes, study: Study, kind: type[M]) -> Signed[M]:
@@ -86,14 +87,14 @@ def _opened(envelope: Envelope, sender: Card, kind: type[M], data: bytes) -> Sig
     return Signed(sender, message, hashed, data)
 
 
-def _digest(fingerprint: str, sender: str, body: bytes) -> bytes:
+def _digest(fingerprint: str, sender: str, body: bytes | memoryview) -> bytes:
     return digest("message", fingerprint.encode(), sender.encode(), body)
 
 
 T = TypeVar("T")
 
 
-def _decode(data: bytes, kind: type[T]) -> T:
+def _decode(data: bytes | memoryview, kind: type[T]) -> T:
     try:
         return unpack(data, kind)
     except msgspec.DecodeError as error:
