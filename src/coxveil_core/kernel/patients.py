@@ -10,7 +10,7 @@ from coxveil_core.study.table import Table
 
 PATIENT_ROWS = 4096
 """A private job reads this many of a patient's rows, the first in the file. That is a row a day for eleven years."""
-BLOCK_ROWS = 4096
+BLOCK_ROWS = 8192
 _BATCH_VALUES = 2**17
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from coxveil_core.arrays import Floats, Ints
 from coxveil_core.kernel.mechanisms import GRID_STEPS, Gaussian, Laplace, Protected, RandomizedResponse, Selection
 from coxveil_core.kernel.noise import Noise, polya
+from coxveil_core.kernel.rowwise import squared_norms
 
 # A computed norm of up to 2^15 entries errs by under 2^-37 of itself, so a vector clipped to this is inside the ball.
 _SAFE_STEPS = GRID_STEPS * (1 - 2.0**-32)
@@ -57,7 +58,7 @@ def bounded_sum(blocks: Iterable[Floats], mechanism: Protected, length: int) -> 
     total = np.zeros(length, np.int64)
     with np.errstate(all="ignore"):
         for vectors in blocks:
-            total += _on_grid(vectors, mechanism).sum(axis=0)
+            total += np.einsum("ij->j", _on_grid(vectors, mechanism))
     return total
 
 
@@ -89,7 +90,7 @@ def randomize(blocks: Iterable[Floats], mechanism: RandomizedResponse, length: i
 def _on_grid(vectors: Floats, mechanism: Protected) -> Ints:
     """Casting to integers truncates toward zero, which can only shorten a vector."""
     # Summed along contiguous rows, so that not even a norm's last bit depends on the other rows.
-    norms = np.sqrt(np.square(vectors, order="C").sum(axis=1))
+    norms = np.sqrt(squared_norms(np.ascontiguousarray(vectors)))
     finite = np.isfinite(norms)
     if not finite.all():
         vectors, norms = vectors[finite], norms[finite]
