@@ -216,7 +216,7 @@ def test_a_site_that_copies_another_s_masking_key_cancels_no_mask():
     assert is_uniform(mask % PRIMES[0] - PRIMES[0] / 2, PRIMES[0])
 
 
-@pytest.mark.parametrize("slots", [5, 20_000])
+@pytest.mark.parametrize("slots", [5, 20_000, 70_000])
 def test_short_and_long_masks_cancel(slots):
     cast = Cast()
     masks = [Masks(cast.identities[site], cast.roster).for_request(b"request", 2, slots) for site in ROWS]

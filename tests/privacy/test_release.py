@@ -134,10 +134,15 @@ def test_the_attack_stays_below_the_claim_on_a_roster_unless_that_is_priced_as_t
 
 
 @pytest.mark.parametrize("order", "CF")
-def test_a_wide_row_is_clipped_alike_alone_and_among_others(order):
-    cohort = np.asarray(np.random.default_rng(0).normal(size=(5, 2**15)), order=order)
-    alone = sum(bounded_sum([cohort[row : row + 1]], Gaussian(1.0, 4.0), 2**15) for row in range(5))
-    assert np.array_equal(bounded_sum([cohort], Gaussian(1.0, 4.0), 2**15), alone)
+@pytest.mark.parametrize("length", [100, 2**15])
+def test_a_row_is_clipped_alike_alone_and_among_others(order, length):
+    cohort, mechanism = np.random.default_rng(0).normal(size=(60, length)), Gaussian(1.0, 4.0)
+    # The first entry lands on a step of the grid, where the last bit of the norm decides its integer.
+    share = 0.5 / (1 - 2.0**-32)
+    cohort[:, 0] = np.linalg.norm(cohort[:, 1:], axis=1) * share / math.sqrt(1 - share**2)
+    alone = np.array([bounded_sum([np.array([row])], mechanism, length) for row in cohort])
+    assert set(alone[:, 0]) == {GRID_STEPS // 2 - 1, GRID_STEPS // 2}
+    assert np.array_equal(bounded_sum([np.asarray(cohort, order=order)], mechanism, length), alone.sum(axis=0))
 
 
 def test_a_score_that_a_key_holder_makes_wrap_does_not_change_the_winner():

@@ -135,6 +135,21 @@ def test_rows_on_a_cohort_equal_rows_on_each_patient_alone_to_the_last_bit(case,
             pytest.fail(f"{asked.query.statistic} gave nothing to compare")
 
 
+@each_example
+@pytest.mark.slow
+def test_rows_in_the_largest_block_equal_rows_in_its_parts_to_the_last_bit(case):
+    rng, short = np.random.default_rng(0), np.arange(BLOCK_ROWS - 1) // 2
+    patient = np.append(short, np.full(PATIENT_ROWS, short[-1] + 1))
+    drawn = ROWS.take(rng.integers(ROWS.rows, size=len(patient)))
+    cohort = Table(drawn.columns, drawn.rows, patient)
+    assert [block.rows for block in blocks(cohort)] == [BLOCK_ROWS + PATIENT_ROWS - 1]
+    everyone, parts = Site(case, cohort), [Site(case, cohort.take(np.flatnonzero(patient % 3 == n))) for n in range(3)]
+    for asked in queries(case, True):
+        together, apart = nonzero_vectors(everyone, asked), [nonzero_vectors(part, asked) for part in parts]
+        assert len(together) > 100
+        assert sorted(map(bytes, together + 0.0)) == sorted(map(bytes, np.concatenate(apart) + 0.0))
+
+
 def jittered(values, rng, spread):
     """Edges stay in order, since a site would refuse them otherwise."""
     moved = values * rng.lognormal(0, spread, values.shape)

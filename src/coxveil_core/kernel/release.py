@@ -89,8 +89,7 @@ def randomize(blocks: Iterable[Floats], mechanism: RandomizedResponse, length: i
 
 def _on_grid(vectors: Floats, mechanism: Protected) -> Ints:
     """Casting to integers truncates toward zero, which can only shorten a vector."""
-    # Summed along contiguous rows, so that not even a norm's last bit depends on the other rows.
-    norms = np.sqrt(squared_norms(np.ascontiguousarray(vectors)))
+    norms = np.sqrt(squared_norms(vectors))
     finite = np.isfinite(norms)
     if not finite.all():
         vectors, norms = vectors[finite], norms[finite]

@@ -8,7 +8,7 @@ from msgspec import Struct
 from coxveil_core.arrays import Floats, Ints
 
 WIDEST = 256
-"""The most entries that are ever added along a row. Past 8,192, numpy's order depends on the number of rows."""
+"""The most entries that einsum may add along a row. Past 8,192, its order depends on the number of rows."""
 _WHOLE_BITS, _FRACTION_BITS = 10, 16
 _CACHED_ROWS = 440
 
@@ -61,9 +61,9 @@ def require_shapes(*expected: tuple[Floats, tuple[int, ...]]) -> None:
 
 
 def squared_norms(rows: Floats) -> Floats:
-    """Past `WIDEST` columns einsum sums a lone row in another order, so those take the slower, steady way."""
-    narrow = rows.shape[1] <= WIDEST
-    squares: Floats = np.einsum("ij,ij->i", rows, rows) if narrow else np.square(rows, order="C").sum(axis=1)
+    """Summed along contiguous rows, so that not even a norm's last bit depends on the other rows."""
+    rows = np.ascontiguousarray(rows)
+    squares: Floats = np.einsum("ij,ij->i", rows, rows) if rows.shape[1] <= WIDEST else np.square(rows).sum(axis=1)
     return squares
 
 
