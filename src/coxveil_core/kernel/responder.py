@@ -14,7 +14,7 @@ from coxveil_core.errors import RefusalError
 from coxveil_core.kernel.cores import computing
 from coxveil_core.kernel.mechanisms import Approximate, Composition, Exact, Protected, RandomizedResponse
 from coxveil_core.kernel.noise import Noise
-from coxveil_core.kernel.patients import BLOCK_ROWS, blocks
+from coxveil_core.kernel.patients import blocks
 from coxveil_core.kernel.promised_noise import NoisyNeeds
 from coxveil_core.kernel.query import APPROXIMATE_RANGE, FLAGS, Answer, Query, site_capacity_bits
 from coxveil_core.kernel.release import Placement, randomize, release
@@ -22,6 +22,8 @@ from coxveil_core.kernel.statistic import Scope, SiteHalf, Statistic
 from coxveil_core.study.table import Census, Table
 
 _BLOCK_VALUES = 2**23
+_LARGE_ROWS = 4096
+"""With more, BLAS starts threads of its own, and the sites of one process would fight over the cores."""
 _UNPREPARED = object()
 
 
@@ -45,7 +47,7 @@ class Responder:
         )
         table = table.only(self._needs.columns)
         self._nobody = self._prepare(table.take(slice(0))) if analysis.private else None
-        self._large = table.rows > BLOCK_ROWS
+        self._large = table.rows > _LARGE_ROWS
         with self._core():
             if analysis.private:
                 self._blocks = [(block, self._prepare_quietly(block)) for block in blocks(table)]
