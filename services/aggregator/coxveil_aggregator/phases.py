@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import cast
 
 import numpy as np
@@ -119,7 +119,7 @@ class VersionPhase(Phase):
             raise JobError(" ".join(causes))
 
     def missing(self) -> list[str]:
-        alike = [name for name, protocol in self._protocols.items() if protocol == PROTOCOL]
+        alike = {name for name, protocol in self._protocols.items() if protocol == PROTOCOL}
         lacking = _without(self.roster.holders, alike)
         if len(self.roster.holders) - len(lacking) < self.roster.threshold:
             return lacking
@@ -251,5 +251,5 @@ class RoundPhase(Phase):
         return (self._winner.checks or Checks()) if self._winner else self._fusion.checks()
 
 
-def _without(names: Iterable[str], answered: Iterable[str]) -> list[str]:
-    return sorted(set(names) - set(answered))
+def _without(names: Iterable[str], answered: Container[str]) -> list[str]:
+    return [name for name in names if name not in answered]
