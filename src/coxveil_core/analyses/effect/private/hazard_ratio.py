@@ -23,7 +23,7 @@ from coxveil_core.kernel.rowwise import Axes
 from coxveil_core.numerics.denoising import towards
 
 _ARM = Axes(np.zeros(1), np.ones(1), np.eye(1))
-_LEVEL_SD, _SHARE_SD = 0.35, 0.1
+_LEVEL_SD, _SHARE_SD = 0.35, 0.2
 """How much groups are expected to differ: in their log hazard, and in the treated share of their events."""
 _SLOPE_ERROR, _LONGEST_STEP = 0.1, 1.0
 _SMALL_NOISE = 0.22
