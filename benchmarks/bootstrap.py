@@ -19,12 +19,11 @@ import pandas as pd
 from msgspec.structs import replace
 
 from benchmarks.speed import cohorts
+from benchmarks.speed.deployed import ANYTHING, allow
 from coxveil_core.analyses.cox.options import CoxOptions
 from coxveil_core.analyses.effect.options import EffectOptions
 from coxveil_core.study.dictionary import Number
-from coxveil_core.study.documents import dump_yaml
 from coxveil_core.study.loading import dump_study
-from coxveil_site.policy import Unprotected, load_policy
 from tests.support.broker_federation import Deployment
 
 CONFOUNDERS, SITES = 6, 3
@@ -86,10 +85,7 @@ def write_cohort(folder: Path, patients: int, *, external: bool) -> tuple[Path, 
 def by_broker(folder: Path, sites: Path, study: Path, options: CoxOptions | EffectOptions, repeats: int) -> None:
     analysis = "cox" if isinstance(options, CoxOptions) else "effect"
     with Deployment(folder / "federation", sites=sites, study=study, allow_unprotected=True) as deployment:
-        anything = Unprotected(0, 0, 0, 10**9, pooled=True, own_values=True, replicates=True)
-        for site in deployment.study.roster.sites:
-            path = deployment.home(site).policy_path
-            path.write_text(dump_yaml(replace(load_policy(path), unprotected=anything)))
+        allow(deployment, ANYTHING)
         deployment.start()
         with deployment.analyst() as analyst:
             analyst.run(analysis, replace(options, bootstrap=0))  # loads the analysis in every process

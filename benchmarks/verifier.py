@@ -14,19 +14,16 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import click
-from msgspec.structs import replace
 
+from benchmarks.speed.deployed import ANYTHING, allow
 from coxveil import example
 from coxveil.analyst.client import Analyst
 from coxveil_core.analyses.cox.options import CoxOptions
 from coxveil_core.errors import JobError
-from coxveil_core.study.documents import dump_yaml
-from coxveil_site.policy import Unprotected, load_policy
 from tests.support import honest_jobs
 from tests.support.broker_federation import Deployment
 
 _SLOWDOWN = 1.5
-_ANYTHING = Unprotected(0, 0, 0, 10**9, pooled=True, own_values=True, replicates=True)
 
 
 @contextmanager
@@ -36,8 +33,7 @@ def _deployed(*, verifier: bool) -> Iterator[Analyst]:
         Deployment(Path(folder), epsilon=1e6, selector=True, verifier=verifier) as deployment,
     ):
         roster = deployment.study.roster
-        for path in (deployment.home(site).policy_path for site in roster.sites):
-            path.write_text(dump_yaml(replace(load_policy(path), unprotected=_ANYTHING)))
+        allow(deployment, ANYTHING)
         if roster.verifier:
             deployment.services[roster.verifier].environment |= honest_jobs.OTHER_PROCESSOR
         deployment.start()

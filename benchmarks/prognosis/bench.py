@@ -13,12 +13,10 @@ import click
 import numpy as np
 import pandas as pd
 from msgspec import Struct
-from msgspec.structs import replace
 
 from benchmarks.speed import cohorts
+from benchmarks.speed.deployed import ANYTHING, allow
 from coxveil.analyst.client import Analyst
-from coxveil_core.study.documents import dump_yaml
-from coxveil_site.policy import Unprotected, load_policy
 from tests.support.broker_federation import Deployment
 
 PATIENTS, TERMS, SITES = 3000, 20, 3
@@ -68,10 +66,7 @@ def deployed(missing: float, met: list[bool]) -> Iterator[Bench]:
         if missing:
             _blank(sites, missing)
         with Deployment(Path(folder, "federation"), sites=sites, study=study, allow_unprotected=True) as deployment:
-            anything = Unprotected(0, 0, 0, 10**9, pooled=True, own_values=True, replicates=True)
-            for site in deployment.study.roster.sites:
-                path = deployment.home(site).policy_path
-                path.write_text(dump_yaml(replace(load_policy(path), unprotected=anything)))
+            allow(deployment, ANYTHING)
             deployment.start()
             with deployment.analyst() as analyst:
                 yield Bench(analyst, sites, met)

@@ -22,6 +22,7 @@ from coxveil_site.policy import Unprotected, load_policy
 from tests.support.broker_federation import Deployment
 
 Figures = dict[str, float]
+ANYTHING = Unprotected(0, 0, 0, 10**9, pooled=True, own_values=True, replicates=True)
 
 
 @contextmanager
@@ -32,10 +33,15 @@ def federation(shape: tuple[int, int, int] | None = None, holders: int = 3, **mo
         if shape is not None:
             settings["sites"], settings["study"] = cohorts.write(Path(folder, "cohort"), *shape)
         with Deployment(Path(folder, "federation"), **settings, **more) as deployment:
-            for site in deployment.study.roster.sites:
-                path = deployment.home(site).policy_path
-                path.write_text(dump_yaml(replace(load_policy(path), unprotected=Unprotected(0, 0, 0, 10**9))))
+            allow(deployment, Unprotected(0, 0, 0, 10**9))
             yield deployment
+
+
+def allow(deployment: Deployment, releases: Unprotected) -> None:
+    """Set the unprotected releases in every site's policy."""
+    for site in deployment.study.roster.sites:
+        path = deployment.home(site).policy_path
+        path.write_text(dump_yaml(replace(load_policy(path), unprotected=releases)))
 
 
 def broker_port(deployment: Deployment) -> int:
