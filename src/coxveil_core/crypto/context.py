@@ -15,14 +15,14 @@ from coxveil_core.arrays import Floats
 from coxveil_core.crypto.flooding import CKKS_QUERY_BITS
 from coxveil_core.crypto.ring import Mould, Words
 from coxveil_core.errors import CoxveilError
+from coxveil_core.kernel.cores import CORES
 
 # The log2 of a CKKS sum's noise, from which OpenFHE sizes its flooding. A thousand ciphertexts stay below it.
 _CKKS_NOISE_BITS = 20
 
 # OpenFHE keeps contexts and tables in globals that it does not guard, and building a context changes them. So that
 # takes every turn, while other calls, which only read them and draw from their thread's own generator, take one.
-_TURNS = max(2, os.cpu_count() or 1)
-_turns = threading.Semaphore(_TURNS)
+_turns = threading.Semaphore(CORES)
 _building = threading.Lock()
 _contexts: "dict[int | None, Context]" = {}
 
@@ -74,15 +74,13 @@ class Context:
         self._prime = prime
         self._public_key = lru_cache(maxsize=4)(self._load_public)
         self._secret_key = lru_cache(maxsize=2 * limits.SUB_KEYS)(self._load_secret)
-        with _openfhe(_TURNS) as fhe:
+        with _openfhe(CORES) as fhe:
             self._context = fhe.GenCryptoContext(_bfv(fhe, prime) if prime else _ckks(fhe))
             for feature in (fhe.PKE, fhe.KEYSWITCH, fhe.LEVELEDSHE, fhe.ADVANCEDSHE, fhe.MULTIPARTY):
                 self._context.Enable(feature)
             # This first encoding must run on the thread that built the context, or a later one deadlocks.
             plaintext = self._encode(np.zeros(1))
-        with _openfhe(
-            1 if prime and any(_contexts) else _TURNS
-        ) as fhe:  # a scheme's first objects register their types
+        with _openfhe(1 if prime and any(_contexts) else CORES) as fhe:  # a scheme's first objects register their types
             pair = self._context.KeyGen()
             ciphertext = self._context.Encrypt(pair.publicKey, plaintext)
             partial = self._context.MultipartyDecryptLead([ciphertext], pair.secretKey)[0]

@@ -7,7 +7,9 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-_turns = threading.Semaphore(max(2, os.cpu_count() or 1))
+CORES = max(2, os.cpu_count() or 1)
+"""At least two, so that one long computation never holds up every other party."""
+_turns = threading.Semaphore(CORES)
 _lock = threading.Lock()
 _limit = ExitStack()
 _computing = 0

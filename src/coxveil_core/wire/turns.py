@@ -1,19 +1,18 @@
 """The sites of one process take turns. Dozens of busy threads would spend most of their time passing Python's lock."""
 
 import ctypes
-import os
 import platform
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+from coxveil_core.kernel.cores import CORES
 from coxveil_core.study.study import Card, Roster
 
 _LONGEST_WAIT_SECONDS = 2.0
 _M_ARENA_MAX = -8
-_AT_ONCE = max(2, os.cpu_count() or 1)
-_turns = threading.Semaphore(_AT_ONCE)
+_turns = threading.Semaphore(CORES)
 _line = threading.Lock()
 _last_taken = 0.0
 
@@ -21,7 +20,7 @@ _last_taken = 0.0
 def share_heaps() -> None:
     """Call it before the parties' threads start. glibc would give each its own heap, which keeps what is freed."""
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, _AT_ONCE)
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, CORES)
 
 
 def tick_pace(party: Card, roster: Roster) -> float:
