@@ -17,7 +17,7 @@ from tests.support.saved_fits import result
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def federation():
     cohort = pd.read_csv(HERE.parent / "cox" / "cohort.csv")
     sites = {site: rows.drop(columns="site") for site, rows in cohort.groupby("site")}
@@ -25,19 +25,19 @@ def federation():
         yield opened
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def fit(federation):
     rows = federation._cohort()
     return lambda *given, **options: result(COX, CoxOptions(*given, **options), rows.study.columns, rows.tables)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def glm(federation):
     rows = federation._cohort()
     return lambda *given, **options: result(GLM, GlmOptions(*given, **options), rows.study.columns, rows.tables)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def by_row(federation):
     """The columns and tables with each row as a patient."""
     rows = federation._cohort()

@@ -5,16 +5,12 @@ import platform
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 
 from coxveil_core.kernel.cores import CORES
 from coxveil_core.study.study import Card, Roster
 
-_LONGEST_WAIT_SECONDS = 2.0
 _M_ARENA_MAX = -8
-_turns = threading.Semaphore(CORES)
-_line = threading.Lock()
-_last_taken = 0.0
 
 
 def share_heaps() -> None:
@@ -28,20 +24,28 @@ def tick_pace(party: Card, roster: Roster) -> float:
     return roster.pace if party.role == "site" else 1.0
 
 
-def turn(party: Card) -> AbstractContextManager[None]:
-    """Other roles never wait, since each must keep up with all the sites."""
-    return _site_turn() if party.role == "site" else nullcontext()
+class Turns:
+    """Once no turn has come free for `patience` seconds, sites go ahead without one, or they would fall silent."""
+
+    def __init__(self, at_once: int, patience: float) -> None:
+        self._free, self._patience = threading.Semaphore(at_once), patience
+        self._line, self._last_taken = threading.Lock(), 0.0
+
+    @contextmanager
+    def take(self, party: Card) -> Iterator[None]:
+        """Other roles never wait, since each must keep up with all the sites."""
+        taken = party.role == "site" and self._wait()
+        try:
+            yield
+        finally:
+            if taken:
+                self._free.release()
+
+    def _wait(self) -> bool:
+        with self._line:
+            if taken := self._free.acquire(timeout=max(0.0, self._last_taken + self._patience - time.monotonic())):
+                self._last_taken = time.monotonic()
+            return taken
 
 
-@contextmanager
-def _site_turn() -> Iterator[None]:
-    """While long computations hold every turn, the other sites go ahead without one, or they would fall silent."""
-    global _last_taken
-    with _line:
-        if taken := _turns.acquire(timeout=max(0.0, _last_taken + _LONGEST_WAIT_SECONDS - time.monotonic())):
-            _last_taken = time.monotonic()
-    try:
-        yield
-    finally:
-        if taken:
-            _turns.release()
+turn = Turns(CORES, patience=2.0).take
