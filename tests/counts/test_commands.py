@@ -9,6 +9,7 @@ from click.testing import CliRunner
 import coxveil
 from coxveil import CoxveilError, Federation, example
 from coxveil.cli import main
+from tests.support.broker_federation import wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore::coxveil.AnalysisWarning")
 OUTCOME = "Surv(time, status)"
@@ -76,6 +77,8 @@ def test_bad_requests_are_refused_before_anything_is_spent(federation):
         budgets = federation._analyst().budget().values()
         return [(budget.standing, budget.rho_reserved) for budget in budgets], len(federation._analyst().jobs())
 
+    # A site's first entry, on what a patient is, follows its start.
+    wait_until(lambda: all(ledger.sequence for ledger, _ in standing()[0]))
     before = standing()
     asks = [
         lambda column, epsilon: federation.count(f"{column} > 0", epsilon=epsilon),
