@@ -18,6 +18,7 @@ from coxveil_core.kernel.rowwise import squared_norms
 
 # A computed norm of up to 2^15 entries errs by under 2^-37 of itself, so a vector clipped to this is inside the ball.
 _SAFE_STEPS = GRID_STEPS * (1 - 2.0**-32)
+_CACHED_VALUES = 2**17
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,11 @@ def release(blocks: Iterable[Floats], mechanism: Protected, placement: Placement
 
 def bounded_sum(blocks: Iterable[Floats], mechanism: Protected, length: int) -> Ints:
     """The sum before noise. One patient moves it by no more than the sensitivity that is charged."""
-    total = np.zeros(length, np.int64)
+    total, batch = np.zeros(length, np.int64), 1 + _CACHED_VALUES // (1 + length)
     with np.errstate(all="ignore"):
         for vectors in blocks:
-            total += np.einsum("ij->j", _on_grid(vectors, mechanism))
+            for first in range(0, len(vectors), batch):
+                total += np.einsum("ij->j", _on_grid(vectors[first : first + batch], mechanism))
     return total
 
 
@@ -94,8 +96,9 @@ def _on_grid(vectors: Floats, mechanism: Protected) -> Ints:
     if not finite.all():
         vectors, norms = vectors[finite], norms[finite]
     if isinstance(mechanism, Gaussian):
-        clipped: Floats = vectors * (_SAFE_STEPS / np.maximum(norms, mechanism.clip))[:, None]
-        return clipped.astype(np.int64)
+        steps, factors = np.empty(vectors.shape, np.int64), _SAFE_STEPS / np.maximum(norms, mechanism.clip)
+        np.multiply(vectors, factors[:, None], out=steps, casting="unsafe")
+        return steps
     if isinstance(mechanism, Selection):
         return (np.clip(vectors / mechanism.bound, 0, 1) * GRID_STEPS).astype(np.int64)
     whole = np.clip(vectors, -mechanism.bound, mechanism.bound).astype(np.int64)
