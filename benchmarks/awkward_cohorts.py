@@ -95,6 +95,8 @@ RECIPES = {
     "skewed, untrue": Recipe(2500, 0.4, "bell half half count flat half", bent=True),
     "rare": Recipe(5000, 0.3, "bell half rare flat", effect=0.5),
     "everything": Recipe(3000, 0.6, "bell bell lab half half rare flat count", bent=True),
+    "one skewed term": Recipe(20_000, 0.5, "lab"),
+    "one skewed term, untrue": Recipe(20_000, 0.5, "lab", bent=True),
 }
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coxveil_core.arrays import Floats
+from coxveil_core.arrays import Floats, Ints
 
 _CAUTION = 0.45
 
@@ -61,7 +61,22 @@ class NoisyCovariance:
     def turned(self, turn: Floats) -> "NoisyCovariance":
         return NoisyCovariance(turn.T @ self.matrix @ turn, np.sqrt(turn.T**2 @ self.errors**2 @ turn**2))
 
-    def rescaled(self, observed: Floats, noise: float) -> "NoisyCovariance":
+    @property
+    def short_axes(self) -> Ints:
+        """Those of rare levels and skewed terms, which were scaled down to leave room for the patients far out."""
+        return np.flatnonzero(self.matrix.diagonal() < 0.5)
+
+    def remeasured(self, observed: Floats, noise: float, diagonal: float, off_diagonal: float) -> "NoisyCovariance":
+        """After a new look at a matrix that may have changed by these relative amounts.
+
+        Where the noise exceeds a short axis's whole variance, a high draw would pass for many times the information.
+        """
+        observed, hidden = observed.copy(), self.short_axes
+        hidden = hidden[self.matrix[hidden, hidden] < noise]
+        observed[hidden, hidden] = np.minimum(observed[hidden, hidden], self.matrix[hidden, hidden] + 2 * noise)
+        return self._rescaled(observed, noise).loosened(diagonal, off_diagonal).updated(observed, noise)
+
+    def _rescaled(self, observed: Floats, noise: float) -> "NoisyCovariance":
         """Match the observed trace, which is better known than any one entry."""
         trace = np.trace(self.matrix)
         factor, sd = towards(0.95, 0.2, np.array(np.trace(observed) / trace), noise * math.sqrt(len(observed)) / trace)

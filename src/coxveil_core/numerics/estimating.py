@@ -6,7 +6,7 @@ from all their scores and shrinks it, and `covariances` widens its errors for th
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -32,7 +32,7 @@ class Equations(Protocol):
         """Release the information at the latest estimate. This is one round."""
 
     def step(self) -> float:
-        """Estimate anew. Returns the mean square over terms of the way from the last probe, in standard errors."""
+        """Estimate anew. Returns the mean square over terms of the way still in doubt, in standard errors."""
 
 
 def solve(
@@ -70,7 +70,9 @@ class Scores:
     betas: Floats
     scores: Floats
     variances: Floats
-    """Of each entry of a probe's score: its noise, and any other error that the model knows of."""
+    """Of the noise in each entry of a probe's score."""
+    misfits: Floats | float = 0.0
+    """Any other squared error in a probe's score that the model knows of, as a squared distance."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,13 @@ class Root:
     weights: Floats
     """Each probe's share in it."""
     score_variance: float
-    """Of each entry of the averaged score."""
+    """Of the noise in each entry of the averaged score."""
+    unfinished: Floats
+    """The covariance that it gains from probes made away from the root. Unlike noise, it scales with each axis."""
+
+    def error(self, inverse: Floats) -> Floats:
+        """The covariance of `unshrunk` about the root without privacy, given the inverse of the score's slope."""
+        return self.score_variance * inverse @ inverse + inverse @ self.unfinished @ inverse
 
 
 def average(made: Scores, near: Floats, known: Information, measured: Floats, prior: Shrinkage, bend: float) -> Root:
@@ -88,14 +96,18 @@ def average(made: Scores, near: Floats, known: Information, measured: Floats, pr
 
     `measured` is a cautious information matrix, and `bend` the error of a linear score for each squared distance.
     """
-    unit = known.total**2 / len(near)
+    unit = known.total * known.matrix / len(near)
+    typical = float(unit.diagonal().mean())
     distances = np.einsum("ti,ij,tj->t", made.betas - near, known.shape.matrix, made.betas - near)
-    variances = made.variances + unit * ((bend * distances) ** 2 + _SLOPE_ERROR**2 * distances)
-    inverse = np.linalg.inv(_slope(made, known, measured, 1 / variances))
-    precisions = 1 / (variances + unit * known.shape.relative_error**2 * distances)
-    weights, variance = precisions / precisions.sum(), 1 / float(precisions.sum())
+    errors = made.misfits + (bend * distances) ** 2 + _SLOPE_ERROR**2 * distances
+    slope = _slope(made, known, measured, 1 / (made.variances + typical * errors))
+    inverse = np.linalg.inv(slope).astype(np.float64)
+    errors += known.shape.relative_error**2 * distances
+    precisions = 1 / (made.variances + typical * errors)
+    weights = precisions / precisions.sum()
     unshrunk = weights @ made.betas + inverse @ (weights @ made.scores)
-    return Root(prior.shrink(unshrunk, variance * inverse @ inverse), unshrunk, weights, variance)
+    root = Root(unshrunk, unshrunk, weights, float(weights**2 @ made.variances), weights**2 @ errors * unit)
+    return replace(root, beta=prior.shrink(unshrunk, root.error(inverse)))
 
 
 @dataclass(frozen=True)
@@ -119,7 +131,7 @@ class Covariances:
 
 def covariances(root: Root, inverse: Floats, sampling: Floats, prior: Shrinkage, to_terms: Floats) -> Covariances:
     """`inverse` is that of the score's slope. It and `sampling` are on the fit's axes."""
-    noise = root.score_variance * inverse @ inverse
+    noise = root.error(inverse)
     on_axes = prior.errors(root.unshrunk, noise, sampling), sampling, prior.errors(root.unshrunk, noise, 0 * sampling)
     whole, sampling, gap = (to_terms @ matrix @ to_terms.T for matrix in on_axes)
     return Covariances(whole, sampling, gap, prior.swamped(noise))

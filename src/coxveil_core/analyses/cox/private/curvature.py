@@ -135,32 +135,39 @@ def measure_curvature(sums: Sums, known: Curvature, hazard: Hazard, rho: float) 
     drift, centres = frame.drift + known.knots @ moves[:knots], frame.centres + moves[knots:]
 
     within = (symmetric(seen["products"]) - moves.T @ known.centre_effects.gram() @ moves) / known.total
-    shape = known.shape.rescaled(within, noise["products"] / known.total).loosened(0.2, 0.08)
     return replace(
         known,
         frame=structs.replace(frame, drift=drift, centres=centres),
-        shape=shape.updated(within, noise["products"] / known.total),
+        shape=known.shape.remeasured(within, noise["products"] / known.total, 0.2, 0.08),
         centres_covariance=covariance,
     )
 
 
 def _centre_moves(known: Curvature, margins: Floats, noise: Floats, beta: Floats) -> tuple[Floats, Floats]:
-    """Risk sets lose their high-risk patients first, so strong effects bring a large drift, along the coefficients."""
-    effects, knots = known.centre_effects, known.knots.shape[1]
+    """Risk sets lose their high-risk patients first, so strong effects bring a large drift, along the coefficients.
 
-    def estimate(margins: Floats, drift: float) -> tuple[Floats, Floats]:
+    Moves are expected in deviations, so less is believed on a short axis. The error returned is a usual axis's.
+    """
+    effects, knots, short = known.centre_effects, known.knots.shape[1], known.shape.short_axes
+    variances = np.ones(len(beta))
+    variances[short] = known.shape.matrix[short, short]
+
+    def estimate(margins: Floats, drift: float, variance: float = 1.0) -> tuple[Floats, Floats]:
         change = effects.prior(drift**2 * (0.5 + np.eye(knots)), np.array([[drift**2 / 16]]))
-        return effects.estimate(margins, noise, known.centres_covariance + change)
+        return effects.estimate(margins, noise, variance * (known.centres_covariance + change))
 
     moves, covariance = estimate(margins, 0.1)
+    for axis in short:
+        moves[:, axis] = estimate(margins[:, axis], 0.1, variances[axis])[0]
     if not beta.any():  # before the first step, the drift itself must show the direction
         free, errors = estimate(margins, 1.0)
         span = free[0] - free[knots - 1]
         by_chance = (len(span) + 2) * _span_variance(errors, knots)
-        beta = span * math.sqrt(max(0, 1 - by_chance / max(span @ span, 1e-12)))
-    if (strength := float(np.linalg.norm(beta))) > 0.2:
-        along = beta / strength
-        moves += np.outer(estimate(margins @ along, strength / 2)[0] - moves @ along, along)
+        beta = span * math.sqrt(max(0, 1 - by_chance / max(span @ span, 1e-12))) / variances
+    if (strength := math.sqrt(variances @ beta**2)) > 0.2:
+        length = float(np.linalg.norm(variances * beta))
+        along = variances * beta / length
+        moves += np.outer(estimate(margins @ along, strength / 2, (length / strength) ** 2)[0] - moves @ along, along)
     return moves, covariance
 
 

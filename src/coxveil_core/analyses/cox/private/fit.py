@@ -94,7 +94,7 @@ def fit_privately(sums: Sums, model: Model, rho: float, *, pooled: bool = False)
         borrowed=borrowed,
         counts_sd=(found.patients.sd, math.hypot(found.cases.sd, further)),
         unshrunk=to_terms @ root.unshrunk,
-        unshrunk_covariance=to_terms @ (inverse + root.score_variance * inverse @ inverse) @ to_terms.T,
+        unshrunk_covariance=to_terms @ (inverse + root.error(inverse)) @ to_terms.T,
         shape=known.shape,
         leak=estimate.leak,
     )

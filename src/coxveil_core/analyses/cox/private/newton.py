@@ -86,7 +86,10 @@ class CoxEquations:
     def step(self) -> float:
         self.estimate = _step(self.probes, self.known, self.rare, self.first_rates)
         moved = self.estimate.point.beta - self.probes[-1].point.beta
-        return float(moved @ self.known.information.matrix @ moved) / len(moved)
+        information = self.known.information.matrix
+        # The coefficients can settle long before the baseline, whose misfit would then widen their intervals.
+        unfinished = np.trace(np.linalg.solve(information, self.estimate.root.unfinished))
+        return float(moved @ information @ moved + 2 * unfinished) / len(moved)
 
 
 def _step(probes: list[Probe], known: Curvature, rare: Bools, first_rates: Floats) -> Estimate:
@@ -100,14 +103,15 @@ def _step(probes: list[Probe], known: Curvature, rare: Bools, first_rates: Float
     )
     rates = np.array([each.point.at_centres(frame) for each in probes])
     pulls = np.array([_pull(each.residuals, counts, each.sd / gain) for each in probes])
-    noise, unit = np.array([each.sd**2 for each in probes]), known.total**2 / len(last.beta)
+    noise = np.array([each.sd**2 for each in probes])
 
     beta, at_centres, rates_prior = last.beta, rates[-1], _rates_prior(known, last.beta)
     for _ in range(2):  # distances are from the solution, which depends on them
         misfits = np.einsum("tgk,gk->t", (rates - at_centres) ** 2, known.events) / known.total
-        made = Scores(betas, scores, noise + unit * _BASELINE_ERROR**2 * misfits)
+        made = Scores(betas, scores, noise, _BASELINE_ERROR**2 * misfits)
         root = average(made, beta, known.information, measured, prior, _BEND_ERROR)
-        beta, weights, variance = root.beta, root.weights, root.score_variance
+        beta, weights = root.beta, root.weights
+        variance = root.score_variance + float(root.unfinished.diagonal().mean())
         moved = effects.margins(known.events * (np.tensordot(weights, rates, 1) - first_rates))
         change, covariance = effects.estimate(moved + weights @ pulls, math.sqrt(variance) / gain, rates_prior)
         at_centres = first_rates + effects.table(change)
@@ -120,7 +124,7 @@ def _step(probes: list[Probe], known: Curvature, rare: Bools, first_rates: Float
     leak = float(np.sum(known.centres_covariance @ coupling * (coupling @ covariance)))
     typical = float(np.sum(known.events.sum(axis=1) ** 2)) / known.total
     borrowed = 1 / (1 + (_GROUP_SD * typical * gain) ** 2 / variance) if len(known.events) > 1 else 0.0
-    root = replace(root, beta=beta, score_variance=variance + max(leak, 0.0))
+    root = replace(root, beta=beta, score_variance=root.score_variance + max(leak, 0.0))
     return Estimate(Iterate(beta, at_centres - _lift(frame, beta)), root, borrowed, max(leak, 0.0))
 
 

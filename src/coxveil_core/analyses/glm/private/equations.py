@@ -54,7 +54,7 @@ class GlmEquations:
         self._scores: list[Floats] = []
         self._noise: list[float] = []
         self._excesses: list[tuple[float, float]] = []
-        self.root = Root(np.zeros(columns), np.zeros(columns), np.empty(0), math.inf)
+        self.root = Root(np.zeros(columns), np.zeros(columns), np.empty(0), math.inf, np.zeros((columns, columns)))
 
     def _recalled_spread(self, terms: tuple[str, ...], rho: float) -> NoisyCovariance | None:
         """Another step's covariance of the terms, if it is more precise than the first moments would be."""
@@ -94,7 +94,7 @@ class GlmEquations:
         seen, noise = symmetric(released["products"]) / sizing.patients, released.sd / sizing.patients
         # A Gaussian model's information does not depend on the coefficients.
         change = 0.4 if sizing.family == "gaussian" or not self._betas else 1.0
-        self._shape = self._shape.rescaled(seen, noise).loosened(0.2 * change, 0.1 * change).updated(seen, noise)
+        self._shape = self._shape.remeasured(seen, noise, 0.2 * change, 0.1 * change)
 
     def probe(self, rho: float) -> None:
         at = ScoreAt(self.candidate, math.sqrt(self.dispersion), self.sizing.allowance)
@@ -129,7 +129,7 @@ class GlmEquations:
         shift = np.zeros(len(root.beta))
         shift[0] = excess / self.information.matrix[0, 0]
         variance = root.score_variance + float(excess**2 + error**2) / 4
-        return Root(root.beta + shift, root.unshrunk + shift, root.weights, variance)
+        return replace(root, beta=root.beta + shift, unshrunk=root.unshrunk + shift, score_variance=variance)
 
     def _gauge_dispersion(self, size: float, noise: float) -> None:
         """A step explains some of the residuals, so the last estimate counts for less after a long one."""
