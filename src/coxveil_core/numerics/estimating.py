@@ -85,6 +85,8 @@ class Root:
     """Of the noise in each entry of the averaged score."""
     unfinished: Floats
     """The covariance that it gains from probes made away from the root. Unlike noise, it scales with each axis."""
+    flat: tuple[int, ...] = ()
+    """Terms whose estimate may be nothing but the sum of steps that wandered."""
 
     def error(self, inverse: Floats) -> Floats:
         """The covariance of `unshrunk` about the root without privacy, given the inverse of the score's slope."""
@@ -96,7 +98,7 @@ def average(made: Scores, near: Floats, known: Information, measured: Floats, pr
 
     `measured` is a cautious information matrix, and `bend` the error of a linear score for each squared distance.
     """
-    unit = known.total * known.matrix / len(near)
+    unit = known.total**2 * known.error_shape / len(near)
     typical = float(unit.diagonal().mean())
     distances = np.einsum("ti,ij,tj->t", made.betas - near, known.shape.matrix, made.betas - near)
     errors = made.misfits + (bend * distances) ** 2 + _SLOPE_ERROR**2 * distances
@@ -106,7 +108,7 @@ def average(made: Scores, near: Floats, known: Information, measured: Floats, pr
     precisions = 1 / (made.variances + typical * errors)
     weights = precisions / precisions.sum()
     unshrunk = weights @ made.betas + inverse @ (weights @ made.scores)
-    root = Root(unshrunk, unshrunk, weights, float(weights**2 @ made.variances), weights**2 @ errors * unit)
+    root = Root(unshrunk, unshrunk, weights, float(weights**2 @ made.variances), weights**2 @ errors * unit, known.flat)
     return replace(root, beta=prior.shrink(unshrunk, root.error(inverse)))
 
 
@@ -120,7 +122,7 @@ class Covariances:
     noise: Floats
     """Of the gap to the estimate without privacy: the noise, and the shrinkage against it."""
     swamped: Bools
-    """Terms whose estimate owes much to the shrinkage."""
+    """Terms whose estimate owes much to the shrinkage, or which are flat."""
 
     @property
     def noise_share(self) -> Floats:
@@ -134,7 +136,11 @@ def covariances(root: Root, inverse: Floats, sampling: Floats, prior: Shrinkage,
     noise = root.error(inverse)
     on_axes = prior.errors(root.unshrunk, noise, sampling), sampling, prior.errors(root.unshrunk, noise, 0 * sampling)
     whole, sampling, gap = (to_terms @ matrix @ to_terms.T for matrix in on_axes)
-    return Covariances(whole, sampling, gap, prior.swamped(noise))
+    flat, swamped = list(root.flat), prior.swamped(noise)
+    # A flat term gains an error of half its estimate, which carries along the terms that it is aliased with.
+    wandered = sampling[:, flat] * (to_terms[flat] @ root.beta / 2 / sampling[flat, flat])
+    swamped[flat] = True
+    return Covariances(whole + wandered @ wandered.T, sampling, gap + wandered @ wandered.T, swamped)
 
 
 def swamped_warning(terms: list[str], swamped: Bools) -> list[str]:
@@ -143,7 +149,8 @@ def swamped_warning(terms: list[str], swamped: Bools) -> list[str]:
         return []
     return [
         f"The noise swamps the signal for {'every term' if swamped.all() else ', '.join(names)}: such an "
-        "estimate is shrunk towards zero, and says little. Use a larger ε, fewer terms or more patients."
+        "estimate is shrunk towards zero, and says little. Use a larger ε, fewer terms or more patients, and leave out "
+        "any term that is constant or follows from the others."
     ]
 
 

@@ -8,6 +8,8 @@ from coxveil_core.arrays import Bools, Floats
 from coxveil_core.numerics.denoising import NoisyCovariance
 from coxveil_core.numerics.shrinkage import TYPICAL, Shrinkage
 
+_SMALL_VARIANCE = 0.3
+
 
 @dataclass(frozen=True)
 class Information:
@@ -17,6 +19,8 @@ class Information:
     total: float
     to_terms: Floats
     """Turns coefficients on the axes into those of the model's terms."""
+    flat: tuple[int, ...] = ()
+    """Terms that may have no variance of their own, as `flat_terms` found them."""
 
     @property
     def matrix(self) -> Floats:
@@ -27,6 +31,24 @@ class Information:
         """Each term's variance, given the other terms."""
         variances: Floats = 1 / (self.to_terms @ np.linalg.solve(self.shape.matrix, self.to_terms.T)).diagonal()
         return variances
+
+    @property
+    def error_shape(self) -> Floats:
+        """How the error of a step spreads over the axes. Along a flat term, steps wander and never settle."""
+        along = self.to_terms[list(self.flat)]
+        spread: Floats = self.shape.matrix + (along.T / np.sum(along**2, axis=1)) @ along
+        return spread
+
+    def flat_terms(self, scale: Floats, rare: Bools) -> tuple[int, ...]:
+        """Those that may be constant or aliased: their own variance is small for their `scale`, and lost in its error.
+
+        A real interaction is nearly aliased too, so that takes more evidence. Rare levels are held by the prior.
+        """
+        own, back, small = self.own_variances, np.linalg.inv(self.to_terms), _SMALL_VARIANCE * scale**2
+        squares = np.linalg.solve(self.shape.matrix, self.to_terms.T) ** 2 * own
+        errors = np.sqrt(np.sum(squares * (self.shape.errors**2 @ squares), axis=0))
+        constant = np.sum(back * (self.shape.matrix @ back), axis=0) < small
+        return tuple(np.flatnonzero((own < small) & (errors > np.where(constant, 0.4, 0.85)) & ~rare).tolist())
 
     def shrinkage(self, rare: Bools, typical: float = TYPICAL) -> Shrinkage:
         """A typical change in a term is its deviation given the other terms, but never a sliver of a rare level."""

@@ -38,6 +38,7 @@ class Curvature:
     """The basis for the drift, by interval."""
     centres_covariance: Floats
     """The error of the drift at each knot and of each group's centre, the same along every axis."""
+    flat: tuple[int, ...] = ()
 
     @property
     def total(self) -> float:
@@ -45,7 +46,7 @@ class Curvature:
 
     @property
     def information(self) -> Information:
-        return Information(self.shape, self.total, self.frame.axes.to_terms)
+        return Information(self.shape, self.total, self.frame.axes.to_terms, self.flat)
 
     def shrinkage(self, rare: Bools) -> Shrinkage:
         return self.information.shrinkage(rare, _TYPICAL_EFFECT)

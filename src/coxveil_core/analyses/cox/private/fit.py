@@ -115,6 +115,7 @@ def _set_up(
     known = whitened(known, rare, tails, 1.0)
     no_hazard = Hazard(np.zeros(signal.terms), np.full_like(known.events, -np.inf))
     known = measure_curvature(sums, known, no_hazard, _FIRST_MOMENTS * rho)
+    known = replace(known, flat=known.information.flat_terms(found.location.axes.scale, rare))
     steady = not model.has_start  # where covariates change, a first row is no guide to what the tails will need
     return whitened(known, rare, tails, signal.widest_axis(apart=steady), apart=steady)
 

@@ -81,7 +81,9 @@ class CoxEquations:
         self.probes.append(_probe(self.sums, self.known.frame, point, rho))
 
     def measure(self, rho: float) -> None:
-        self.known = measure_curvature(self.sums, self.known, self.estimate.point.hazard(self.known.frame), rho)
+        known = measure_curvature(self.sums, self.known, self.estimate.point.hazard(self.known.frame), rho)
+        still = known.information.flat_terms(known.frame.axes.scale, self.rare)
+        self.known = replace(known, flat=tuple(term for term in known.flat if term in still))
 
     def step(self) -> float:
         self.estimate = _step(self.probes, self.known, self.rare, self.first_rates)

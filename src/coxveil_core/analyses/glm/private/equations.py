@@ -50,6 +50,7 @@ class GlmEquations:
         errors = _bordered(0.1, spread.errors)
         errors[0, 1:] = errors[1:, 0] = found.location.origin_sd[: columns - 1]
         self._shape = NoisyCovariance(_bordered(1, spread.matrix), errors)
+        self.flat: tuple[int, ...] = ()
         self._betas: list[Floats] = []
         self._scores: list[Floats] = []
         self._noise: list[float] = []
@@ -66,7 +67,7 @@ class GlmEquations:
     @property
     def information(self) -> Information:
         total = self.sizing.patients * self.sizing.variance
-        return Information(self._shape, total, _bordered(1, self.candidate.axes.to_terms))
+        return Information(self._shape, total, _bordered(1, self.candidate.axes.to_terms), self.flat)
 
     @property
     def slope(self) -> Floats:
@@ -78,10 +79,15 @@ class GlmEquations:
         slopes = self.information.shrinkage(np.append(False, self._location.rare_levels)).standardise[1:, 1:]
         return Shrinkage(_bordered(1 / _LEVEL_FREEDOM, slopes))
 
+    def _flat_terms(self) -> tuple[int, ...]:
+        scale, rare = self.candidate.axes.scale, self._location.rare_levels
+        return self.information.flat_terms(np.append(0, scale), np.append(False, rare))
+
     def whiten(self, widest: float) -> None:
         """Only before the first probe, whose noise is the same in every direction of the axes that it used."""
         axes, shape, where = self.candidate.axes, self._shape, self._location
         terms = Information(NoisyCovariance(shape.matrix[1:, 1:], shape.errors[1:, 1:]), 1.0, axes.to_terms)
+        self.flat = self._flat_terms()
         bounds = {"reach": self.sizing.radius, "rare_variance": 1.4 / self.sizing.leverage}
         turn, unseen = terms.whitening(where.rare_levels, where.tails, widest, **bounds)
         self._shape = shape.turned(_bordered(1, turn)).loosened(np.append(0, unseen), 0)
@@ -95,6 +101,7 @@ class GlmEquations:
         # A Gaussian model's information does not depend on the coefficients.
         change = 0.4 if sizing.family == "gaussian" or not self._betas else 1.0
         self._shape = self._shape.remeasured(seen, noise, 0.2 * change, 0.1 * change)
+        self.flat = tuple(term for term in self._flat_terms() if term in self.flat)
 
     def probe(self, rho: float) -> None:
         at = ScoreAt(self.candidate, math.sqrt(self.dispersion), self.sizing.allowance)
