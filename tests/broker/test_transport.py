@@ -2,6 +2,7 @@
 
 import json
 import queue
+import select
 import ssl
 import time
 from contextlib import ExitStack, closing
@@ -184,6 +185,31 @@ def test_only_a_certificate_of_the_authority_logs_in(parties, tmp_path):
         AmqpMailbox(replace(endpoint, tls=foreign))
 
 
+@pytest.fixture(params=["as it comes", "after the first write has failed"])
+def refusal_arrives(request, monkeypatch):
+    """In TLS 1.3 a client's handshake ends before the broker has judged its certificate."""
+    if request.param == "as it comes":
+        return
+    send, recv, written = ssl.SSLSocket.send, ssl.SSLSocket.recv, set()
+
+    def late_send(sock, *arguments):
+        if sock not in written:
+            written.add(sock)
+            hang_up = select.poll()
+            hang_up.register(sock, select.POLLHUP)
+            hang_up.poll(1000)
+        return send(sock, *arguments)
+
+    def late_recv(sock, *arguments):
+        if sock not in written:
+            raise ssl.SSLWantReadError(ssl.SSL_ERROR_WANT_READ, "nothing has arrived")
+        return recv(sock, *arguments)
+
+    monkeypatch.setattr(ssl.SSLSocket, "send", late_send)
+    monkeypatch.setattr(ssl.SSLSocket, "recv", late_recv)
+
+
+@pytest.mark.usefixtures("refusal_arrives")
 def test_an_expired_certificate_is_refused(parties):
     home, coordinator = parties.federation.home("abc"), parties.federation.coordinator
     authority = Authority(read_key(coordinator.path / "ca.key"), home.membership().invitation.authority)

@@ -20,6 +20,7 @@ from coxveil_core.wire import topology
 from coxveil_core.wire.amqp_tunnel import TunnelServices
 from coxveil_core.wire.proxy import Proxy, proxy_for
 from coxveil_core.wire.revisions import SILENCE_SECONDS
+from coxveil_core.wire.tls_alerts import AlertReadingSocket
 
 _PERSISTENT = BasicProperties(delivery_mode=2)
 _PREFETCH = 16
@@ -125,6 +126,7 @@ class Session:
         self._handled_at = self._oldest_since = time.monotonic()
         self._unconfirmed: dict[int, int] = {}
         self._waiting: deque[tuple[int, Callable[[], None]]] = deque()
+        endpoint.tls.sslsocket_class = AlertReadingSocket
         parameters = pika.ConnectionParameters(
             host=endpoint.host,
             port=endpoint.port,
