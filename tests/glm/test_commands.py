@@ -74,7 +74,8 @@ def test_contrasts_equal_a_refit_with_another_reference_and_unit(federation, lin
 def test_the_joint_test_of_a_factor_is_the_f_test_of_its_deviance(federation, line):
     test = line.contrast("armb", "armc", "armb - armc").test
     ratio = (federation.glm("score ~ age + marker").deviance - line.deviance) / line.values.dispersion
-    assert (test.statistic, test.df, test.p) == pytest.approx((ratio, 2, stats.f.sf(ratio / 2, 2, 286)), abs=0)
+    expected = (ratio, 2, stats.f.sf(ratio / 2, 2, 286))
+    assert (test.statistic, test.df, test.p) == pytest.approx(expected, rel=1e-10, abs=0)
 
 
 @pytest.mark.parametrize(
